@@ -80,8 +80,8 @@ function textOf(value: unknown): string {
   }
 }
 
-// The round trip through UTF-8 replaces lone surrogates, which Redis's JSON parser rejects.
-const clip = (text: string): string => Buffer.from(text.slice(0, MAX_DETAIL_LENGTH)).toString();
+// Redis's JSON parser rejects a lone surrogate.
+const clip = (text: string): string => text.slice(0, MAX_DETAIL_LENGTH).toWellFormed();
 
 export function describeError(error: unknown): ErrorDetails {
   const { name, message, stack, constructor } = Object(error) as Record<string, unknown>;

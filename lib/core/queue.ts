@@ -25,14 +25,15 @@ export type Verdict =
   | { kind: 'keep'; failures: number; crashes: number; delayMs: number }
   | { kind: 'dead'; id: string; failures: number; error: ErrorDetails };
 
-export type Change = Verdict & {
+export interface Change {
+  verdict: Verdict;
   ref: string;
   line: string | undefined;
   /** How many messages of the line, from `ref` on, are done. */
   count: number;
   /** Whether the consumer lets go of the line. */
   release: boolean;
-};
+}
 
 /** Outcomes to write. Writing the same settlement twice must change nothing. */
 export interface Settlement {

@@ -56,7 +56,7 @@ export class Ledger {
       return;
     }
     const run = isDone && line !== undefined ? this.openRuns.get(line) : undefined;
-    const change = run ?? { ...verdict, ref, line, count: 0, release };
+    const change = run ?? { verdict, ref, line, count: 0, release };
     change.count++;
     change.release = release;
     if (run === undefined) this.entries.push({ change, bytes, onMade });
@@ -112,7 +112,7 @@ export class Ledger {
       const entry = this.entries.shift();
       if (entry === undefined) break;
       entries.push(entry);
-      bytes += entry.bytes + (entry.change.kind === 'dead' ? DEAD_LETTER_BYTES : 0);
+      bytes += entry.bytes + (entry.change.verdict.kind === 'dead' ? DEAD_LETTER_BYTES : 0);
     }
     const acks = this.takeAcks();
     const { finishedIdentities, releasedIdentities } = this;

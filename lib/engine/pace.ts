@@ -2,7 +2,7 @@
 const HORIZON_MS = 50;
 
 /** How long handlers may keep the event loop to themselves. */
-const BURST_MS = 10;
+const BURST_MS = 2;
 const MAX_BURST_STARTS = 4096;
 
 /** Measures handlers, so that fast ones get large batches and slow ones only their free slots. */

@@ -28,7 +28,7 @@ function dead(job: Job, error: unknown): Verdict {
   const id = (job.message as Job['message'] | undefined)?.id ?? job.delivery.ref;
   // An id is user's text, and Redis's JSON parser rejects a lone surrogate.
   const failures = job.delivery.failures + 1;
-  return { kind: 'dead', id: Buffer.from(id).toString(), failures, error: describeError(error) };
+  return { kind: 'dead', id: id.toWellFormed(), failures, error: describeError(error) };
 }
 
 /** Doubles with each failure, and varies by a quarter so that retries do not come in waves. */
@@ -71,11 +71,16 @@ export function judge(
   if (outcome.kind === 'success') return DONE;
   if (outcome.kind === 'reject') return dead(job, outcome.error);
   // The handler came back, so this message is not what kills processes.
-  const kept = { kind: 'keep', failures: job.delivery.failures, crashes: 0, delayMs: 0 } as const;
-  if (outcome.kind === 'later') return { ...kept, delayMs: outcome.delayMs };
+  const keep = (failures: number, delayMs: number): Verdict => ({
+    kind: 'keep',
+    failures,
+    crashes: 0,
+    delayMs,
+  });
+  if (outcome.kind === 'later') return keep(job.delivery.failures, outcome.delayMs);
   // What the handler needs may already have been shut down.
-  if (isClosing) return kept;
-  const failures = kept.failures + 1;
+  if (isClosing) return keep(job.delivery.failures, 0);
+  const failures = job.delivery.failures + 1;
   if (failures >= retry.attempts) return dead(job, outcome.error);
-  return { ...kept, failures, delayMs: retryDelayMs(retry, failures, Math.random()) };
+  return keep(failures, retryDelayMs(retry, failures, Math.random()));
 }

@@ -24,10 +24,11 @@ export class Reporter {
   /** What to say once Redis has accepted the verdict, if anything. */
   forVerdict(job: Job, verdict: Verdict, outcome?: Outcome): (() => void) | undefined {
     const { log, events } = this.reporting;
+    const { pattern, group } = this.queue;
     const id =
       verdict.kind === 'dead' ? verdict.id : (job.message as Job['message'] | undefined)?.id;
     if (id === undefined) return undefined;
-    if (verdict.kind === 'expired') return () => events.emit('expired', { ...this.queue, id });
+    if (verdict.kind === 'expired') return () => events.emit('expired', { pattern, group, id });
 
     const isFailure = outcome?.kind === 'failure';
     if (this.isDurable && verdict.kind !== 'dead' && !isFailure) return undefined;
@@ -53,10 +54,10 @@ export class Reporter {
           `failed on attempt ${attempt} of ${this.settings.retry.attempts}, and runs again in ${delayMs} ms`,
         );
         if (events.isHeard('retry'))
-          events.emit('retry', { ...this.queue, id, attempt, error: details(), delayMs });
+          events.emit('retry', { pattern, group, id, attempt, error: details(), delayMs });
       } else {
-        say('error', `is now a dead letter of group ${quote(this.queue.group)}`);
-        events.emit('deadLetter', { ...this.queue, id, attempt, error: details() });
+        say('error', `is now a dead letter of group ${quote(group)}`);
+        events.emit('deadLetter', { pattern, group, id, attempt, error: details() });
       }
     };
   }

@@ -1,7 +1,13 @@
 import type { Field, Message } from '../core/message.js';
 import type { Delivery } from '../core/queue.js';
 import { decodeFields } from '../redis/envelope.js';
-import { PackedReader } from '../redis/packed-reader.js';
+import { PackedReader, toField } from '../redis/packed-reader.js';
+
+export type Entry = [ref: Buffer, fields: Buffer[]];
+/** Small ones come as one MessagePack string. */
+export type Entries = Entry[] | Buffer;
+/** Alternates a line's name and its records. */
+export type Runs = (Buffer | Buffer[])[];
 
 export class StoredDelivery implements Delivery {
   failures = 0;
@@ -31,31 +37,47 @@ function readFields(reader: PackedReader, ref: string): StoredDelivery {
   return new StoredDelivery(ref, fields, bytes);
 }
 
+export function toDelivery([ref, values]: Entry): StoredDelivery {
+  const fields = new Array<Field>(values.length);
+  let bytes = 0;
+  for (let place = 0; place < fields.length; place++) {
+    const value = values[place] as Buffer;
+    fields[place] = toField(value);
+    bytes += value.length;
+  }
+  return new StoredDelivery(ref.toString(), fields, bytes);
+}
+
+function readRecord(record: Buffer, line: string): StoredDelivery {
+  const reader = new PackedReader(record);
+  const [ref, failures, crashes] = [reader.text(), reader.count(), reader.count()];
+  const delivery = readFields(reader, ref);
+  delivery.failures = failures;
+  delivery.crashes = crashes;
+  delivery.line = line;
+  return delivery;
+}
+
 /** Reads what fetch.lua took. `identities` are idempotency.lua's, in the same order. */
 export function unpackDeliveries(
-  runs: Buffer,
-  entries: Buffer,
+  runs: Runs,
+  entries: Entries,
   identities: string[] | undefined,
 ): Delivery[] {
   const deliveries: StoredDelivery[] = [];
-  let reader = new PackedReader(runs);
-  for (let lines = reader.arrayLength() / 2; lines > 0; lines--) {
-    const line = reader.text();
-    for (let records = reader.arrayLength(); records > 0; records--) {
-      // A record is a string that holds further values, which are read in place.
-      reader.stringLength();
-      const [ref, failures, crashes] = [reader.text(), reader.count(), reader.count()];
-      const delivery = readFields(reader, ref);
-      delivery.failures = failures;
-      delivery.crashes = crashes;
-      delivery.line = line;
-      deliveries.push(delivery);
-    }
+  let line = '';
+  for (const part of runs) {
+    if (Array.isArray(part)) for (const record of part) deliveries.push(readRecord(record, line));
+    else line = part.toString();
   }
-  reader = new PackedReader(entries);
-  for (let left = reader.arrayLength(); left > 0; left--) {
-    reader.arrayLength();
-    deliveries.push(readFields(reader, reader.text()));
+  if (Array.isArray(entries)) {
+    for (const entry of entries) deliveries.push(toDelivery(entry));
+  } else {
+    const reader = new PackedReader(entries);
+    for (let left = reader.arrayLength(); left > 0; left--) {
+      reader.arrayLength();
+      deliveries.push(readFields(reader, reader.text()));
+    }
   }
   identities?.forEach((identity, index) => {
     const delivery = deliveries[index] as StoredDelivery;

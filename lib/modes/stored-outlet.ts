@@ -134,7 +134,10 @@ export class StoredOutlet implements Outlet {
       for (const field of fields) values.push(field);
     });
     values[0] = JSON.stringify({
-      ...{ sequence, after, shapes, extras },
+      sequence,
+      after,
+      shapes,
+      extras,
       producer: this.producer,
       slot: `ids${sequence % BATCH_WINDOW}`,
       rememberMs: this.settings.timeoutMs + RECEIPT_SLACK_MS,

@@ -16,7 +16,9 @@ import type { Redis } from '../redis/link.js';
 import { isShortOfMemory } from '../redis/memory.js';
 import { isWatchable } from '../redis/presence.js';
 import type { Script } from '../redis/script.js';
+import { encodeChanges } from './stored-changes.js';
 import { unpackDeliveries } from './stored-delivery.js';
+import type { Entries, Runs } from './stored-delivery.js';
 import type { StoredMode, Waiter } from './stored-mode.js';
 
 /** After an outage every lease looks expired. Live peers get this long to reconnect and renew. */
@@ -28,6 +30,7 @@ type Incidents = Partial<Record<'joined' | 'created' | 'deleted' | 'burialFailed
 interface ExchangeSummary {
   refused?: string[];
   count?: number;
+  bytes?: number;
   state?: Supply['state'];
   wakeInMs?: number;
   identities?: string[];
@@ -77,13 +80,15 @@ export class StoredQueue implements Queue {
     };
   }
 
-  async exchange({ acks, ...rest }: Settlement, demand: Demand | undefined): Promise<Exchanged> {
-    this.completed += acks.length;
-    for (const { kind, count } of rest.changes) if (kind === 'done') this.completed += count;
+  async exchange(settlement: Settlement, demand: Demand | undefined): Promise<Exchanged> {
+    const { acks, finishedIdentities, releasedIdentities } = settlement;
+    const { changes, errors, doneCount } = encodeChanges(settlement.changes);
+    this.completed += acks.length + doneCount;
+    const request = { changes, errors, finishedIdentities, releasedIdentities, demand };
     const reply = await this.use((redis) =>
-      this.run(redis, this.mode.scripts.exchange, { ...rest, demand }, acks),
+      this.run(redis, this.mode.scripts.exchange, request, acks),
     );
-    const [json, runs, entries] = reply as [Buffer, Buffer?, Buffer?];
+    const [json, runs = [], entries = []] = reply as [Buffer, Runs?, Entries?];
     const summary = JSON.parse(json.toString()) as ExchangeSummary;
     this.cursor = summary.cursor ?? this.cursor;
     if (summary.incidents) await this.report(summary.incidents);
@@ -92,10 +97,9 @@ export class StoredQueue implements Queue {
       wakeInMs: summary.wakeInMs,
       supply: summary.state && {
         count: summary.count ?? 0,
-        bytes: (runs?.length ?? 0) + (entries?.length ?? 0),
+        bytes: summary.bytes ?? 0,
         state: summary.state,
-        deliveries: () =>
-          runs && entries ? unpackDeliveries(runs, entries, summary.identities) : [],
+        deliveries: () => unpackDeliveries(runs, entries, summary.identities),
       },
     };
   }
@@ -157,7 +161,7 @@ export class StoredQueue implements Queue {
     request: object,
     more: string[] = [],
   ): Promise<unknown> {
-    const json = JSON.stringify({ ...request, completed: this.completed });
+    const json = JSON.stringify(Object.assign(request, { completed: this.completed }));
     this.completed = 0;
     return script.run(redis, 2, [this.key, this.stem, this.spec, json].concat(more));
   }

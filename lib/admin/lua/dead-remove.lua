@@ -21,6 +21,7 @@ local seen, position = eachSelected(function(id, body)
   end
   ids[#ids + 1] = id
 end)
+lines.commit()
 callSliced(ids, 'ZREM', deadKey)
 callSliced(ids, 'HDEL', deadBodiesKey)
 

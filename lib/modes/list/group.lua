@@ -1,4 +1,4 @@
---@include redis/lua/group
+--@include redis/lua/lines
 --@include modes/list/source
 -- The list's one group. What a consumer holds is its backup list. A second list holds each element's
 -- ref at the same index, which tells identical elements apart.
@@ -131,15 +131,18 @@ end
 
 function source.abandon(consumer, _, recovery)
   local elementsKey, elementRefsKey = backupKeys(consumer)
+  local count = 0
   while not recovery.budget.isSpent() do
-    local ref, element = call('LINDEX', elementRefsKey, '-1'), call('LINDEX', elementsKey, '-1')
+    local ref, element = call('LINDEX', elementRefsKey, -count - 1), call('LINDEX', elementsKey, -count - 1)
     if not ref then
       break
     end
     recovery.park(ref, element and { element }, 1)
-    call('RPOP', elementsKey)
-    call('RPOP', elementRefsKey)
+    count = count + 1
   end
+  lines.commit()
+  call('LTRIM', elementsKey, 0, -count - 1)
+  call('LTRIM', elementRefsKey, 0, -count - 1)
 end
 
 function source.hasUnannounced()

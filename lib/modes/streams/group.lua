@@ -67,7 +67,7 @@ function source.holdsAny(consumer)
 end
 
 function source.fields(ref)
-  local entry = call('XRANGE', queue, ref, ref)[1]
+  local entry = call('XRANGE', queue, ref, ref, 'COUNT', '1')[1]
   return entry and entry[2]
 end
 

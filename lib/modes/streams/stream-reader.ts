@@ -1,19 +1,18 @@
 import { randomBytes } from 'node:crypto';
 import { hasCode, RedisMqError } from '../../core/errors.js';
 import { supplyOf } from '../../core/queue.js';
-import type { Delivery, Supply } from '../../core/queue.js';
+import type { Supply } from '../../core/queue.js';
 import { ignore } from '../../core/timing.js';
 import { BLOCK_MS, BlockingLink } from '../../redis/blocking-link.js';
 import type { Connections } from '../../redis/connections.js';
 import type { Redis } from '../../redis/link.js';
-import { toField } from '../../redis/packed-reader.js';
 import { Script } from '../../redis/script.js';
-import { StoredDelivery } from '../stored-delivery.js';
+import { toDelivery } from '../stored-delivery.js';
+import type { Entry } from '../stored-delivery.js';
 
 const BELL = new Script('modes/streams/bell');
 const BELL_LIFE_MS = 60_000;
 
-type Entry = [id: Buffer, fields: Buffer[]];
 type ReadReply = [key: Buffer, entries: Entry[]][] | null;
 
 interface Wait {
@@ -152,13 +151,4 @@ export class StreamReader {
     await this.connections.linkFor(bell).use((redis) => BELL.run(redis, 1, values));
     this.bellRenewedAt = performance.now();
   }
-}
-
-function toDelivery([id, fields]: Entry): Delivery {
-  const bytes = fields.reduce((sum, field) => sum + field.length, 0);
-  return new StoredDelivery(
-    id.toString(),
-    fields.map((field) => toField(field)),
-    bytes,
-  );
 }

@@ -6,15 +6,14 @@
 local deadKey, deadBodiesKey = groupStem .. ':dead', groupStem .. ':dead:bodies'
 
 -- Returns false, having stored nothing that counts, if Redis refuses a write.
-local function bury(change, fields)
-  local line = change.line and string.sub(change.line, 1, 1) == 'k' and change.line or ''
-  local details = cjson.encode(change.error)
-  local body = cmsgpack.pack(change.ref, fields, change.failures, now(), details, line, 1)
+local function bury(ref, fields, line, id, attempts, errorJson)
+  local keyLine = line and string.sub(line, 1, 1) == 'k' and line or ''
+  local body = cmsgpack.pack(ref, fields, attempts, now(), errorJson, keyLine, 1)
   return pcall(function()
-    local serial = call('HINCRBY', stateKey, 'buried', 1)
+    local serial = digits(call('HINCRBY', stateKey, 'buried', '1'))
     -- Two messages may carry the same id, and neither may replace the other.
-    local id = call('ZSCORE', deadKey, change.id) and change.id .. '~' .. serial or change.id
-    call('HSET', deadBodiesKey, id, body)
-    call('ZADD', deadKey, serial, id)
+    local name = call('ZSCORE', deadKey, id) and id .. '~' .. serial or id
+    call('HSET', deadBodiesKey, name, body)
+    call('ZADD', deadKey, serial, name)
   end)
 end

@@ -4,7 +4,7 @@
 -- number and the id; the number keeps messages that are due together in publish order.
 
 local delayedKey, delayedBodiesKey = stem .. ':delayed', stem .. ':delayed:bodies'
-local SERIAL_DIGITS, MAX_PROMOTED = 12, 300
+local SERIAL_DIGITS, MAX_PROMOTED = 12, 400
 local delayed = {}
 
 function delayed.has(id)
@@ -19,7 +19,7 @@ function delayed.addAll(messages)
   local form = '%0' .. SERIAL_DIGITS .. 'x'
   for index, message in ipairs(messages) do
     if message[2] ~= dueAt then
-      dueAt, score = message[2], string.format('%d', message[2])
+      dueAt, score = message[2], digits(message[2])
       earliest = min(earliest, dueAt)
     end
     local number = string.format(form, serial + index)
@@ -41,7 +41,7 @@ function delayed.remove(id)
   return true
 end
 
--- Appends the messages that are due, as many as fit in a short script.
+-- Appends the messages that are due, as many as fit in a short script, and returns their number.
 function delayed.promote(bytes)
   local budget = newBudget(MAX_PROMOTED, bytes)
   local due = call('ZRANGEBYSCORE', delayedKey, '-inf', now(), 'LIMIT', 0, budget.messages)
@@ -61,4 +61,5 @@ function delayed.promote(bytes)
     call('ZREMRANGEBYRANK', delayedKey, 0, #ids - 1)
     callSliced(ids, 'HDEL', delayedBodiesKey)
   end
+  return #ids
 end

@@ -3,9 +3,12 @@
 --@include redis/lua/idempotency
 -- Settles what a consumer has finished and takes its next messages, in one round trip.
 --
--- ARGV[2]    JSON: { changes, finishedIdentities, releasedIdentities, completed, demand? }
+-- ARGV[2]    JSON: { changes, errors, finishedIdentities, releasedIdentities, completed, demand? }
 -- ARGV[3..]  refs to acknowledge
--- Returns    { JSON summary }, followed if anything was taken by the runs and the entries in MessagePack
+-- Returns    { JSON summary }, followed if anything was taken by the runs and the entries
+
+-- One MessagePack string is cheaper than many small values, but it copies and hashes every byte again.
+local MAX_PACKED_BYTES_EACH = 1024
 
 local request = cjson.decode(ARGV[2])
 local summary = {}
@@ -18,13 +21,13 @@ end
 source.finish(ARGV, 3, #ARGV)
 countCompleted(request.completed)
 if #request.changes > 0 then
-  local refused = settle(request.changes)
+  local refused = settle(request.changes, request.errors)
   summary.refused = #refused > 0 and refused or nil
 end
 
 if request.demand then
   summary.state, summary.wakeInMs = fetch(request.demand)
-  summary.count = taken.count
+  summary.count, summary.bytes = taken.count, taken.bytes
   summary.identities = spec.idempotent and taken.count > 0 and idempotency.screen(takenEntries()) or nil
   if summary.state == 'empty' and spec.needsCursor then
     summary.cursor = source.cursor()
@@ -38,4 +41,5 @@ summary.incidents = next(incidents) and incidents
 if taken.count == 0 then
   return { cjson.encode(summary) }
 end
-return { cjson.encode(summary), cmsgpack.pack(taken.runs), cmsgpack.pack(taken.entries) }
+local isSmall = taken.bytes <= taken.count * MAX_PACKED_BYTES_EACH
+return { cjson.encode(summary), taken.runs, isSmall and cmsgpack.pack(taken.entries) or taken.entries }

@@ -12,12 +12,15 @@ local mostEntries = spec.idempotent and 400 or source.mostEntries
 -- While a backlog is being sorted, few lines are handed out, so that the others grow into runs.
 local LINES_WHILE_SORTING, ENOUGH_READY_LINES = 32, 4000
 
-local taken = { runs = {}, entries = {}, count = 0 }
+local taken = { runs = {}, entries = {}, count = 0, bytes = 0 }
 
 local function readyDueLines()
   local due = call('ZRANGEBYSCORE', scheduleKey, '-inf', now(), 'LIMIT', 0, MAX_ARGUMENTS)
   if #due > 0 then
-    lines.enqueueAll(due)
+    for index = 1, #due do
+      lines.enqueue(due[index], 0)
+    end
+    lines.commit()
     call('ZREMRANGEBYRANK', scheduleKey, 0, #due - 1)
   end
 end
@@ -26,7 +29,7 @@ local function readRun(name, runLength, budget)
   local key, run = linePrefix .. name, {}
   repeat
     local count = min(budget.nextRead(), runLength - #run)
-    local records = call('LRANGE', key, #run, #run + count - 1)
+    local records = call('LRANGE', key, digits(#run), digits(#run + count - 1))
     for index = 1, #records do
       if budget.isSpent() then
         break
@@ -50,7 +53,7 @@ local function takeLines(demand, budget, limit)
     local run = readRun(name, runLength, budget)
     if #run > 0 then
       runs[#runs + 1], runs[#runs + 2] = name, run
-      held[#held + 1], held[#held + 2] = name, #run
+      held[#held + 1], held[#held + 2] = name, digits(#run)
       taken.count = taken.count + #run
     end
   end
@@ -61,22 +64,30 @@ local function takeLines(demand, budget, limit)
   return visited == limit
 end
 
+-- These were far larger than those before them, so they wait in Redis rather than in the process.
+local function parkSurplus(entries, first)
+  local refs = {}
+  for index = first, #entries do
+    lines.park(entries[index][1], entries[index][2], 0, 0, 0)
+    refs[#refs + 1] = entries[index][1]
+  end
+  lines.commit()
+  source.finish(refs, 1, #refs)
+end
+
 -- Returns whether the source may hold more.
 local function takeEntries(budget)
   local kept, count, hasMore = taken.entries, 0, true
   while hasMore and not budget.isSpent() do
     local wanted = budget.nextRead()
     local entries = source.read(wanted)
-    local fitting, surplus = budget.spendOn(entries), {}
+    local fitting = budget.spendOn(entries)
     for index = 1, fitting do
       kept[count + index] = entries[index]
     end
-    -- These were far larger than those before them, so they wait in Redis rather than in the process.
-    for index = fitting + 1, #entries do
-      lines.park(entries[index][1], entries[index][2], 0, 0, 0)
-      surplus[#surplus + 1] = entries[index][1]
+    if fitting < #entries then
+      parkSurplus(entries, fitting + 1)
     end
-    source.finish(surplus, 1, #surplus)
     count, hasMore = count + fitting, #entries == wanted
   end
   taken.count = taken.count + count
@@ -101,7 +112,8 @@ local function fetch(demand)
   renewMembership()
   local hasScheduled = call('EXISTS', readyKey, scheduleKey, delayedKey) > 0
   if hasScheduled then
-    delayed.promote(demand.bytes)
+    -- Appending a message costs as much as reading it.
+    mostEntries = min(mostEntries, delayed.promote(demand.bytes) > 0 and MAX_PROMOTED or math.huge)
     readyDueLines()
   end
   if call('HEXISTS', stateKey, 'paused') == 1 then
@@ -119,6 +131,7 @@ local function fetch(demand)
     hasMore = takeEntries(budget)
   end
 
+  taken.bytes = demand.bytes - budget.bytesLeft()
   if allowance then
     rateLimit.spend(taken.count)
   end

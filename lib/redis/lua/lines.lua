@@ -16,41 +16,68 @@ end
 -- A record is four MessagePack values: ref, failures, crashes, fields.
 local packRecord, unpackRecord = cmsgpack.pack, cmsgpack.unpack
 
+-- Changes gather here, and `lines.commit` makes them with few commands.
+local appended, recordsOf, delayOf, readied, scheduled, counted = {}, {}, {}, {}, {}, 0
 local wasReadied, earliestScheduled = false, nil
 
 function lines.enqueue(name, delayMs)
   if delayMs > 0 then
     -- now() is rounded down, and nothing may run early.
-    call('ZADD', scheduleKey, now() + delayMs + 1, name)
+    scheduled[#scheduled + 1], scheduled[#scheduled + 2] = digits(now() + delayMs + 1), name
     earliestScheduled = min(earliestScheduled or math.huge, delayMs + 1)
-  elseif call('RPUSH', readyKey, name) == 1 then
-    wasReadied = true
-  end
-end
-
-function lines.enqueueAll(names)
-  if #names > 0 and callSliced(names, 'RPUSH', readyKey)[1] == min(#names, MAX_ARGUMENTS) then
-    wasReadied = true
+  else
+    readied[#readied + 1] = name
   end
 end
 
 -- Keeps the number of records in all lines, which would take long to count.
-function lines.count(change)
-  if change ~= 0 then
-    call('HINCRBY', stateKey, 'lined', change)
-  end
+function lines.countRemoved(count)
+  counted = counted - count
 end
 
+-- `delayMs` applies if the record starts the line.
 function lines.append(name, record, delayMs)
-  if call('RPUSH', linePrefix .. name, record) == 1 then
-    lines.enqueue(name, delayMs)
+  local records = recordsOf[name]
+  if records then
+    records[#records + 1] = record
+  else
+    appended[#appended + 1], recordsOf[name], delayOf[#appended + 1] = name, { record }, delayMs
   end
-  lines.count(1)
 end
 
 -- Gives an entry of the stream or list a line of its own.
 function lines.park(ref, fields, failures, crashes, delayMs)
   lines.append('m' .. ref, packRecord(ref, failures, crashes, fields), delayMs)
+end
+
+-- Has to come before the messages are removed from where they were.
+function lines.commit()
+  local failure
+  for index = 1, #appended do
+    local name = appended[index]
+    local records = recordsOf[name]
+    local length = redis.pcall('RPUSH', linePrefix .. name, unpack(records))
+    failure = type(length) == 'table' and length.err
+    if failure then
+      break
+    end
+    counted = counted + #records
+    if length == #records then
+      lines.enqueue(name, delayOf[index])
+    end
+  end
+  -- Even after a failure, or the lines that were started would be named nowhere.
+  callSliced(scheduled, 'ZADD', scheduleKey)
+  if #readied > 0 and callSliced(readied, 'RPUSH', readyKey)[1] == min(#readied, MAX_ARGUMENTS) then
+    wasReadied = true
+  end
+  if counted ~= 0 then
+    call('HINCRBY', stateKey, 'lined', counted)
+  end
+  if failure then
+    error(failure, 0)
+  end
+  appended, recordsOf, delayOf, readied, scheduled, counted = {}, {}, {}, {}, {}, 0
 end
 
 local function firstScore(key)

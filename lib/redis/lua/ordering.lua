@@ -6,7 +6,7 @@
 -- keeps publish order across replicas. Returns whether the source may hold more.
 local function sortIntoLines(budget)
   local by, hasKeys, hasMore = spec.ordered.by, source.hasKeys, true
-  local keys, recordsOf, refs, count = {}, {}, {}, 0
+  local nameOf, refs, count = {}, {}, 0
   while hasMore and not budget.isSpent() do
     local wanted = budget.nextRead()
     local entries = source.read(wanted)
@@ -14,25 +14,13 @@ local function sortIntoLines(budget)
     for index = 1, #entries do
       local ref, fields = entries[index][1], entries[index][2]
       local key = hasKeys and (by and fieldOf(fields, by) or not by and metaOf(fields, 'key')) or ''
-      local record, records = packRecord(ref, 0, 0, fields), recordsOf[key]
-      if records then
-        records[#records + 1] = record
-      else
-        recordsOf[key], keys[#keys + 1] = { record }, key
-      end
+      nameOf[key] = nameOf[key] or 'k' .. safeName(key)
+      lines.append(nameOf[key], packRecord(ref, 0, 0, fields), 0)
       refs[count + index] = ref
     end
     count, hasMore = count + #entries, #entries == wanted
   end
-  local started, keyPrefix = {}, linePrefix .. 'k'
-  for index = 1, #keys do
-    local records, name = recordsOf[keys[index]], safeName(keys[index])
-    if call('RPUSH', keyPrefix .. name, unpack(records)) == #records then
-      started[#started + 1] = 'k' .. name
-    end
-  end
-  lines.enqueueAll(started)
-  lines.count(#refs)
+  lines.commit()
   source.finish(refs, 1, #refs)
   return hasMore
 end

@@ -14,6 +14,13 @@ local MARKER = 'redis-mq:1'
 -- Lua's unpack overflows its stack near 8,000 values.
 local MAX_ARGUMENTS = 1000
 
+-- Redis would write a number out as a double, which takes longer than most commands.
+local digitsOf = {}
+local function digits(number)
+  digitsOf[number] = digitsOf[number] or string.format('%d', number)
+  return digitsOf[number]
+end
+
 local clock
 local function now()
   if not clock then
@@ -85,9 +92,13 @@ local function newBudget(messages, bytes)
   function budget.isSpent()
     return budget.messages <= 0 or bytes <= 0
   end
+  function budget.bytesLeft()
+    return bytes
+  end
   function budget.nextRead()
-    step = min(step * 4, 128)
-    return max(1, min(step, budget.messages, floor(bytes / largest)))
+    local count = max(1, min(step, budget.messages, floor(bytes / largest)))
+    step = min(step * 8, 128)
+    return count
   end
   function budget.spend(size)
     budget.messages, bytes = budget.messages - 1, bytes - size

@@ -23,6 +23,7 @@ function recovery.parkClaimed(refs)
   for _, ref in ipairs(refs) do
     recovery.park(ref, source.fields(ref), 1)
   end
+  lines.commit()
   source.finish(refs, 1, #refs)
 end
 
@@ -50,9 +51,10 @@ function recovery.freeLines(consumer, keep, hasCrashed)
         blame(held[index], held[index + 1])
       end
       freed[#freed + 1] = held[index]
+      lines.enqueue(held[index], 0)
     end
   end
-  lines.enqueueAll(freed)
+  lines.commit()
   callSliced(freed, 'HDEL', heldKey(consumer))
 end
 
@@ -65,6 +67,7 @@ function recovery.releaseStrays(held, ownRefs)
       strays[#strays + 1] = ref
     end
   end
+  lines.commit()
   source.finish(strays, 1, #strays)
   recovery.freeLines(me, setOf(held.lines), false)
   idempotency.unlockAll(me, setOf(held.identities))

@@ -6,79 +6,95 @@
 
 local BURIAL_RETRY_MS = 5000
 
-local removedRecords = 0
+-- A change is this many values: ref, line (false for none), release, kind, and then
+--   done     how many messages of the line, from `ref` on
+--   keep     failures, crashes, delayMs
+--   dead     attempts, id, the error's place among `errors`
+-- with 0 for what is left. Objects would take several times as long to decode.
+local CHANGE_LENGTH = 7
 
--- Does what a verdict needs before its message is removed. Returns whether the message is kept.
-local function carryOut(change, fields)
-  if change.kind == 'expired' then
-    call('HINCRBY', stateKey, 'expired', 1)
-  elseif change.kind == 'dead' and not bury(change, fields) then
-    report('burialFailed', 1)
-    change.failures, change.crashes = max(0, change.failures - 1), 0
-    change.delayMs, change.release = BURIAL_RETRY_MS, true
+-- Returns the refs whose change was not made. `errors` are JSON texts.
+local function settle(changes, errors)
+  local refused, finished, released, shortened, held = {}, {}, {}, {}, nil
+
+  -- Does what a verdict needs before its message is removed. Returns failures, crashes and delayMs
+  -- if the message is to be kept.
+  local function carryOut(ref, line, fields, kind, failures, second, third)
+    if kind == 'keep' then
+      return failures, second, third
+    elseif kind == 'expired' then
+      call('HINCRBY', stateKey, 'expired', '1')
+    elseif kind == 'dead' and not bury(ref, fields, line, second, failures, errors[third]) then
+      report('burialFailed', 1)
+      refused[#refused + 1] = ref
+      return max(0, failures - 1), 0, BURIAL_RETRY_MS
+    end
+  end
+
+  local function settleEntry(ref, _, _, ...)
+    if not source.holds(ref) then
+      return false
+    end
+    local fields = source.fields(ref)
+    finished[#finished + 1] = ref
+    if not fields then
+      report('deleted', 1)
+      return false
+    end
+    local failures, crashes, delayMs = carryOut(ref, false, fields, ...)
+    if failures then
+      lines.park(ref, fields, failures, crashes, delayMs)
+    end
     return true
   end
-  return change.kind == 'keep'
-end
 
-local function settleEntry(change, finished)
-  if not source.holds(change.ref) then
-    return false
-  end
-  local fields = source.fields(change.ref)
-  if fields and carryOut(change, fields) then
-    lines.park(change.ref, fields, change.failures, change.crashes, change.delayMs)
-  end
-  report('deleted', fields and 0 or 1)
-  finished[#finished + 1] = change.ref
-  return fields ~= nil
-end
-
-local function settleLine(change, held, released, readied)
-  local name = change.line
-  local key = linePrefix .. name
-  local head = held[name] and call('LINDEX', key, '0')
-  if not head or select(2, cmsgpack.unpack_one(head)) ~= change.ref then
-    return false
-  end
-  local fields = change.kind ~= 'done' and select(4, unpackRecord(head))
-  local isKept = carryOut(change, fields)
-  if isKept then
-    call('LSET', key, '0', packRecord(change.ref, change.failures, change.crashes, fields))
-  else
-    call('LTRIM', key, change.count, '-1')
-    removedRecords = removedRecords + change.count
-  end
-  if change.release then
-    held[name] = nil
-    released[#released + 1] = name
-    if isKept and change.delayMs > 0 then
-      lines.enqueue(name, change.delayMs)
-    elseif isKept or call('EXISTS', key) == 1 then
-      readied[#readied + 1] = name
+  local function settleLine(ref, name, release, kind, count, ...)
+    held = held or setOf(call('HKEYS', heldKey(me)))
+    if not held[name] then
+      return false
     end
-  end
-  return not isKept or change.kind == 'keep'
-end
-
--- Returns the refs whose change was not made.
-local function settle(changes)
-  local refused, finished, released, readied, held = {}, {}, {}, {}, nil
-  for _, change in ipairs(changes) do
-    local isMade
-    if change.line then
-      held = held or setOf(call('HKEYS', heldKey(me)))
-      isMade = settleLine(change, held, released, readied)
+    local key, fields = linePrefix .. name, nil
+    -- A single message's line is named after it, so success need not look at its head.
+    if kind ~= 'done' or string.sub(name, 1, 1) ~= 'm' then
+      local head = call('LINDEX', key, '0')
+      if not head or select(2, cmsgpack.unpack_one(head)) ~= ref then
+        return false
+      end
+      fields = kind ~= 'done' and select(4, unpackRecord(head))
+    end
+    local failures, crashes, delayMs = carryOut(ref, name, fields, kind, count, ...)
+    if failures then
+      call('LSET', key, '0', packRecord(ref, failures, crashes, fields))
     else
-      local failedBefore = incidents.burialFailed
-      isMade = settleEntry(change, finished) and incidents.burialFailed == failedBefore
+      count = kind == 'done' and count or 1
+      call('LTRIM', key, digits(count), '-1')
+      lines.countRemoved(count)
     end
-    if not isMade then
-      refused[#refused + 1] = change.ref
+    if release or failures and kind == 'dead' then
+      held[name], released[#released + 1] = nil, name
+      if failures then
+        lines.enqueue(name, delayMs)
+      else
+        shortened[#shortened + 1] = key
+      end
+    end
+    return true
+  end
+
+  for first = 1, #changes, CHANGE_LENGTH do
+    local settleOne = changes[first + 1] and settleLine or settleEntry
+    if not settleOne(unpack(changes, first, first + CHANGE_LENGTH - 1)) then
+      refused[#refused + 1] = changes[first]
     end
   end
-  lines.enqueueAll(readied)
-  lines.count(-removedRecords)
+  -- Often all of them are used up, or none is.
+  local left = #shortened > 0 and call('EXISTS', unpack(shortened)) or 0
+  for _, key in ipairs(left > 0 and shortened or {}) do
+    if left == #shortened or call('EXISTS', key) == 1 then
+      lines.enqueue(string.sub(key, #linePrefix + 1), 0)
+    end
+  end
+  lines.commit()
   callSliced(released, 'HDEL', heldKey(me))
   source.finish(finished, 1, #finished)
   return refused
