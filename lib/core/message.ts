@@ -96,6 +96,7 @@ export function toBody(value: unknown): Field {
 
 /** These would be written as "{}", which loses their content without a word. */
 export function refuseOpaque(value: unknown): void {
+  if (typeof value !== 'object') return;
   if (
     types.isMap(value) ||
     types.isSet(value) ||

@@ -4,7 +4,7 @@ import type { Feature, ProducerSettings, QueueSettings, RedisMqMode } from './op
 import type { Notice, Queue } from './queue.js';
 
 /** How many batches a producer may have unconfirmed on one pattern. */
-export const BATCH_WINDOW = 4;
+export const BATCH_WINDOW = 8;
 
 export interface Batch {
   readonly messages: readonly Outgoing[];

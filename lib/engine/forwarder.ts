@@ -26,31 +26,41 @@ export class Forwarder {
   constructor(private readonly producer: Producer) {}
 
   /** Resolves when Redis has them all, and the source message may be acknowledged. */
-  async send(forwards: readonly Forward[], source: Job): Promise<void> {
-    await Promise.all(
-      forwards.map(({ pattern, message, features, origin, onResult }) => {
+  send(forwards: readonly Forward[], source: Job): Promise<void> {
+    return new Promise((resolve, reject) => {
+      let left = forwards.length;
+      for (const { pattern, message, features, origin, onResult } of forwards) {
         // An id of the user's own is deduplicated like any other.
-        if (message.id === undefined)
-          Object.assign(message, { id: origin, dedupeMs: UNTIL_ACK_MS });
-        const sent = new Promise<string>((stored, failed) => {
+        if (message.id === undefined) {
+          message.id = origin;
+          message.dedupeMs = UNTIL_ACK_MS;
+        }
+        const stored = (id: string): void => {
+          onResult?.({ id });
+          if (--left > 0) return;
+          source.onSettled = () => this.forgetSoon(forwards);
+          resolve();
+        };
+        const failed = (error: Error): void => {
+          onResult?.({ error });
+          reject(error);
+        };
+        try {
           this.producer.add(pattern, message, features, { stored, failed });
-        });
-        if (onResult)
-          sent.then(
-            (id) => onResult({ id }),
-            (error: unknown) => onResult({ error }),
-          );
-        return sent;
-      }),
-    );
-    source.onSettled = () => {
-      if (this.acknowledged.size === 0) process.nextTick(() => this.forget());
-      for (const { pattern, message, origin } of forwards) {
-        const ids = this.acknowledged.get(pattern) ?? [];
-        if (message.id === origin) ids.push(origin);
-        this.acknowledged.set(pattern, ids);
+        } catch (error) {
+          failed(error as Error);
+        }
       }
-    };
+    });
+  }
+
+  private forgetSoon(forwards: readonly Forward[]): void {
+    if (this.acknowledged.size === 0) process.nextTick(() => this.forget());
+    for (const { pattern, message, origin } of forwards) {
+      const ids = this.acknowledged.get(pattern) ?? [];
+      if (message.id === origin) ids.push(origin);
+      this.acknowledged.set(pattern, ids);
+    }
   }
 
   private forget(): void {

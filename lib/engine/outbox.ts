@@ -7,7 +7,7 @@ import type { Feature } from '../core/options.js';
 import { Alarm, Backoff } from '../core/timing.js';
 
 /** What one script can store without holding Redis for more than a few milliseconds. */
-const MAX_BATCH = 1000;
+const MAX_BATCH = 400;
 const MAX_BATCH_BYTES = 512 * 1024;
 /** This many leave before the end of the tick, so that Redis stores them while more are made. */
 const EARLY_EVENTS = 128;

@@ -8,10 +8,14 @@ import { Backoff } from '../core/timing.js';
 /** Keeps each command, and each read by the caller, small. */
 const MAX_BATCH_BYTES = 512 * 1024;
 
+/** This many leave before the end of the tick, so that their caller works while more are made. */
+const EARLY_REPLIES = 64;
+
 interface OpenBatch {
   replies: OutgoingReply[];
   bytes: number;
   written: Promise<void>;
+  follow(delivery: Promise<void>): void;
 }
 
 /** Writes the replies of one tick in bulk, and keeps trying for as long as their callers wait. */
@@ -27,20 +31,25 @@ export class ReplyWriter {
   /** Never rejects: a request is not run again because its caller cannot be reached. */
   write(reply: OutgoingReply): Promise<void> {
     const { to } = reply.address;
-    let batch = this.open.get(to);
-    if (batch === undefined || batch.bytes > MAX_BATCH_BYTES) {
-      const replies: OutgoingReply[] = [];
-      const written = new Promise<void>((resolve) => {
-        process.nextTick(() => {
-          this.open.delete(to);
-          resolve(this.deliver(replies));
-        });
-      });
-      this.open.set(to, (batch = { replies, bytes: 0, written }));
-    }
-    batch.replies.push(reply);
+    const batch = this.open.get(to) ?? this.openBatch(to);
     batch.bytes += reply.packet.length;
+    if (batch.replies.push(reply) === EARLY_REPLIES || batch.bytes > MAX_BATCH_BYTES) this.flush(to);
     return batch.written;
+  }
+
+  private openBatch(to: string): OpenBatch {
+    let follow!: OpenBatch['follow'];
+    const written = new Promise<void>((resolve) => (follow = resolve));
+    const batch = { replies: [], bytes: 0, written, follow };
+    this.open.set(to, batch);
+    process.nextTick(() => this.flush(to));
+    return batch;
+  }
+
+  private flush(to: string): void {
+    const batch = this.open.get(to);
+    this.open.delete(to);
+    batch?.follow(this.deliver(batch.replies));
   }
 
   private async deliver(replies: readonly OutgoingReply[]): Promise<void> {

@@ -1,10 +1,11 @@
-import { randomBytes } from 'node:crypto';
 import { quote, RedisMqError } from '../core/errors.js';
 import type { IncomingReply, Outgoing } from '../core/message.js';
+import { randomName } from '../core/names.js';
 import type { Feature } from '../core/options.js';
 import { Alarm, ignore } from '../core/timing.js';
 import type { Parcel, Sink } from './outbox.js';
 import type { Producer } from './producer.js';
+import { Roster } from './roster.js';
 
 /** Lets the outbox's error, which knows why a request never left, come first. */
 const OUTBOX_LEAD_MS = 5;
@@ -28,6 +29,7 @@ class Call implements Sink {
 
   constructor(
     readonly id: string,
+    readonly serial: number,
     readonly pattern: string,
     readonly deadline: number,
     readonly onPacket: (packet: ReplyPacket) => void,
@@ -46,10 +48,10 @@ class Call implements Sink {
 
 /** Matches replies to requests: from one responder, in order, and each once. */
 export class Requests {
-  private readonly client = randomBytes(8).toString('hex');
+  private readonly idPrefix = `${randomName()}-`;
   private count = 0;
   /** In order of deadline, since all have the same timeout. */
-  private readonly calls = new Map<string, Call>();
+  private readonly calls = new Roster<Call>();
   private readonly expiry = new Alarm(() => this.expire());
 
   constructor(
@@ -58,7 +60,7 @@ export class Requests {
   ) {}
 
   newId(): string {
-    return `${this.client}-${++this.count}`;
+    return this.idPrefix + String(++this.count);
   }
 
   /** Returns a function that calls the request off. */
@@ -69,9 +71,9 @@ export class Requests {
     features: readonly Feature[] | undefined,
     onPacket: (packet: ReplyPacket) => void,
   ): () => void {
-    const call = new Call(id, pattern, performance.now() + this.timeoutMs, onPacket, this);
+    const call = new Call(id, this.serialOf(id), pattern, performance.now() + this.timeoutMs, onPacket, this);
     message.request = { id, deadline: call.deadline };
-    this.calls.set(id, call);
+    this.calls.add(call.serial, call);
     try {
       call.parcel = this.producer.add(pattern, message, features, call);
     } catch (error) {
@@ -82,8 +84,8 @@ export class Requests {
   }
 
   receive({ requestId = '', from, index }: IncomingReply, packet: ReplyPacket): void {
-    const call = this.calls.get(requestId);
-    if (call === undefined || (call.responder ??= from ?? '') !== (from ?? '')) return;
+    const call = typeof requestId === 'string' ? this.calls.get(this.serialOf(requestId)) : undefined;
+    if (call?.id !== requestId || (call.responder ??= from ?? '') !== (from ?? '')) return;
     if (index !== undefined && index !== call.nextIndex) {
       if (index > call.nextIndex) (call.early ??= new Map()).set(index, packet);
       return;
@@ -97,7 +99,7 @@ export class Requests {
 
   pass(call: Call, packet: ReplyPacket): void {
     const isLast = Boolean(packet.isDisposed) || Boolean(packet.err);
-    if (isLast ? this.calls.delete(call.id) : this.calls.has(call.id)) call.onPacket(packet);
+    if (isLast ? this.calls.delete(call.serial) : this.calls.get(call.serial)) call.onPacket(packet);
   }
 
   withdraw({ pattern, id, storedId = '', responder }: Call): void {
@@ -109,18 +111,22 @@ export class Requests {
   close(): void {
     this.expiry.clear();
     const err = new RedisMqError('CLOSED', 'The client was closed before the reply arrived.');
-    for (const call of this.calls.values()) this.pass(call, { err });
+    for (const call of this.calls) this.pass(call, { err });
+  }
+
+  private serialOf(id: string): number {
+    return Number(id.slice(this.idPrefix.length));
   }
 
   private cancel(call: Call): void {
-    if (!this.calls.delete(call.id)) return;
+    if (!this.calls.delete(call.serial)) return;
     call.isCancelled = true;
     if (call.storedId !== undefined) this.withdraw(call);
     else if (call.parcel?.isSent === false) call.parcel.sink = undefined;
   }
 
   private expire(): void {
-    for (const call of this.calls.values()) {
+    for (const call of this.calls) {
       const leftMs = call.deadline + OUTBOX_LEAD_MS - performance.now();
       if (leftMs > 0) {
         this.expiry.within(leftMs);

@@ -196,15 +196,14 @@ export class Runner {
     if (writes === undefined) {
       this.judgeAll(jobs, outcome);
     } else {
-      void writes
-        .then(
-          () => outcome,
-          (error: unknown): Outcome => ({ kind: 'failure', error }),
-        )
-        .then((final) => {
-          this.judgeAll(jobs, final);
-          this.startMore();
-        });
+      const conclude = (final: Outcome): void => {
+        this.judgeAll(jobs, final);
+        this.startMore();
+      };
+      writes.then(
+        () => conclude(outcome),
+        (error: unknown) => conclude({ kind: 'failure', error }),
+      );
     }
     (sequel ?? this.freeSlot)();
   };

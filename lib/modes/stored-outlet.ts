@@ -1,8 +1,8 @@
-import { randomBytes } from 'node:crypto';
 import { hasCode, RedisMqError } from '../core/errors.js';
 import type { Field, IncomingReply, Outgoing } from '../core/message.js';
 import { BATCH_WINDOW } from '../core/mode.js';
 import type { Batch, Outlet } from '../core/mode.js';
+import { randomName } from '../core/names.js';
 import type { ProducerSettings } from '../core/options.js';
 import { ignore } from '../core/timing.js';
 import { awaitCopies } from '../redis/confirm.js';
@@ -20,7 +20,7 @@ const FULL_NOTICE_GAP_MS = 200;
 
 /** One producer's side of the scripts in redis/lua. */
 export class StoredOutlet implements Outlet {
-  private readonly producer = randomBytes(8).toString('hex');
+  private readonly producer = randomName();
   private readonly connections: Connections;
   private readonly key: string;
   private readonly stem: string;
@@ -85,36 +85,38 @@ export class StoredOutlet implements Outlet {
   }
 
   async withdraw(requestId: string, messageId: string): Promise<void> {
-    await this.run(this.mode.scripts.withdraw, [this.channel, requestId, messageId]);
+    await this.run(this.mode.scripts.withdraw, [this.key, this.stem, this.channel, requestId, messageId]);
   }
 
   async cancel(id: string): Promise<boolean> {
-    return (await this.run(this.mode.scripts.cancel, [id])) === 1;
+    return (await this.run(this.mode.scripts.cancel, [this.key, this.stem, id])) === 1;
   }
 
   async forget(ids: readonly string[], inMs: number): Promise<void> {
-    await this.run(this.mode.scripts.forget, [String(inMs), ...ids]);
+    await this.run(this.mode.scripts.forget, [this.key, this.stem, String(inMs), ...ids]);
   }
 
   close = ignore;
 
+  /** `values` start with the queue's key and its stem. */
   private run(script: Script, values: Field[]): Promise<unknown> {
-    const all = ([this.key, this.stem] as Field[]).concat(values);
-    return this.link.use((redis) => script.run(redis, 2, all), this.pattern);
+    return this.link.use((redis) => script.run(redis, 2, values), this.pattern);
   }
 
-  /** The arguments of publish.lua. `ownIds` has a hole wherever Redis gives the id. */
+  /** The keys and arguments of publish.lua. `ownIds` has a hole wherever Redis gives the id. */
   private encode({ messages, sequence, after }: Batch): { values: Field[]; ownIds: string[] } {
     const { structure, session } = this.mode;
     const now = this.connections.now();
-    const values: Field[] = [''];
+    const values: Field[] = [this.key, this.stem, ''];
     const shapes: number[] = [];
     const ownIds: string[] = [];
     const extras: (string | number)[] = [];
     const idPrefix = `${this.producer}-${sequence}-`;
+    let hasUndelayed = false;
     messages.forEach((message, index) => {
       const { body, dedupeMs, delayMs, deliverAt } = message;
       const isDelayed = (delayMs ?? deliverAt) !== undefined;
+      hasUndelayed ||= !isDelayed;
       // Made from the batch, so that a resend has the same ids.
       const id =
         message.id ?? (isDelayed || !structure.givesIds ? idPrefix + String(index) : undefined);
@@ -124,7 +126,7 @@ export class StoredOutlet implements Outlet {
       }
       if (message.request) session.inbox.open(this.onReply);
       const fields = message.isFlat
-        ? [body].flat()
+        ? Array.isArray(body) ? body : [body]
         : structure.toValues(
             body as Field,
             metaOf(message, id, now, session.inbox.name),
@@ -133,14 +135,11 @@ export class StoredOutlet implements Outlet {
       shapes.push(structure.hasFields && !message.isFlat ? -fields.length : fields.length);
       for (const field of fields) values.push(field);
     });
-    values[0] = JSON.stringify({
-      sequence,
-      after,
-      shapes,
-      extras,
+    values[2] = JSON.stringify({
+      sequence, after, hasUndelayed, shapes, extras,
       producer: this.producer,
       slot: `ids${sequence % BATCH_WINDOW}`,
-      rememberMs: this.settings.timeoutMs + RECEIPT_SLACK_MS,
+      rememberMs: String(this.settings.timeoutMs + RECEIPT_SLACK_MS),
       channel: this.channel,
     });
     return { values, ownIds };

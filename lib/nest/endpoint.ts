@@ -12,7 +12,7 @@ import type { Services } from '../engine/worker.js';
 import type { RedisMqContext } from './context.js';
 import { Invocation } from './invocation.js';
 import { encode } from './outgoing.js';
-import type { Packet } from './outgoing.js';
+import type { Encoding, Packet } from './outgoing.js';
 import type { ResponseParts } from './response.js';
 
 /** A pattern's handlers, by the decorator that they have. */
@@ -37,6 +37,7 @@ export class Endpoint implements ResponseParts {
   readonly contextArgs: readonly [string];
   readonly maxMessageBytes: number;
   readonly serializer: Pipeline['serializer'];
+  private readonly forwardEncoding: Encoding;
   private readonly forEvents: readonly MessageHandler[];
   private readonly forRequests: readonly MessageHandler[];
 
@@ -49,6 +50,7 @@ export class Endpoint implements ResponseParts {
     this.contextArgs = Object.freeze([settings.pattern] as const);
     this.maxMessageBytes = settings.maxMessageBytes;
     this.serializer = pipeline.serializer;
+    this.forwardEncoding = { ...PRODUCER_DEFAULTS, maxMessageBytes: this.maxMessageBytes };
     this.forRequests = request ? [request] : [];
     this.forEvents = events.length > 0 ? events : this.forRequests;
   }
@@ -96,13 +98,13 @@ export class Endpoint implements ResponseParts {
       headers,
     });
     const metadata = Object.keys(headers).length > 0 ? headers : undefined;
-    const encoding = { ...PRODUCER_DEFAULTS, maxMessageBytes: this.maxMessageBytes };
     const source = `${this.settings.group}/${this.settings.pattern}/${job.delivery.ref}/`;
     const number = counts.get(source + pattern) ?? 0;
     counts.set(source + pattern, number + 1);
     try {
-      const encoded = encode({ pattern: target, data, metadata }, encoding, job.message.key);
-      return { ...encoded, pattern, origin: `${source}${number}`, onResult };
+      const packet = { pattern: target, data, metadata };
+      const { message, features } = encode(packet, this.forwardEncoding, job.message.key);
+      return { message, features, pattern, origin: `${source}${number}`, onResult };
     } catch (error) {
       onResult?.({ error });
       throw error;

@@ -8,6 +8,7 @@ import type { RedisMqRecordOptions } from './record.js';
 
 /** A stream entry is written with one call, and Lua limits its arguments. */
 const MAX_FLAT_FIELDS = 1000;
+const FLAT_TYPES = ['string', 'number', 'boolean', 'bigint'];
 
 /** Nest's packet, as a serializer gets it. */
 export interface Packet {
@@ -90,14 +91,14 @@ function encodeEnveloped(
   }
   const headers = options?.headers ? { ...packet.metadata, ...options.headers } : packet.metadata;
   const key = options?.key ?? inheritedKey;
-  const body = toBody(
-    serializer
-      ? serializer.serialize({ ...packet, data, ...(headers && { metadata: headers }) })
-      : data,
-  );
+  const body = toBody(serializer ? serializer.serialize(withContent(packet, data, headers)) : data);
   const extras = (headers ?? key) === undefined ? '' : JSON.stringify([headers, key, options?.id]);
   const bytes = byteLength(body) + (extras === '' ? 0 : byteLength(extras));
   return { body, bytes, isPacket: serializer !== undefined, key, headers, request: undefined };
+}
+
+function withContent(packet: Packet, data: unknown, headers: Headers | undefined): Packet {
+  return Object.assign({}, packet, headers ? { data, metadata: headers } : { data });
 }
 
 function encodeFlat(data: unknown, options: RedisMqRecordOptions, packet: Packet): Outgoing {
@@ -109,26 +110,31 @@ function encodeFlat(data: unknown, options: RedisMqRecordOptions, packet: Packet
     );
   }
   if (typeof data !== 'object' || data instanceof Uint8Array) {
-    const body = toFlatValue('The payload', data);
+    const body = toFlatValue(data);
     return { body, bytes: byteLength(body), isFlat: true };
   }
-  const entries = Object.entries(data as object).filter(([, value]) => value !== undefined);
-  if (Array.isArray(data) || entries.length === 0 || entries.length > MAX_FLAT_FIELDS) {
+  const body: Field[] = [];
+  let bytes = 0;
+  for (const name of Array.isArray(data) ? [] : Object.keys(data as object)) {
+    const value = (data as Record<string, unknown>)[name];
+    if (value === undefined) continue;
+    const field = toFlatValue(value, name);
+    body.push(name, field);
+    bytes += byteLength(name) + byteLength(field);
+  }
+  if (body.length === 0 || body.length > MAX_FLAT_FIELDS * 2) {
     throw invalidMessage(
       `A flat entry is made from an object with 1 to ${MAX_FLAT_FIELDS} fields.`,
     );
   }
-  const body = entries.flatMap(([name, value]) => [
-    name,
-    toFlatValue(`Field ${quote(name)}`, value),
-  ]);
-  return { body, bytes: body.reduce((sum, field) => sum + byteLength(field), 0), isFlat: true };
+  return { body, bytes, isFlat: true };
 }
 
-function toFlatValue(what: string, value: unknown): Field {
+function toFlatValue(value: unknown, name?: string): Field {
+  if (FLAT_TYPES.includes(typeof value)) return String(value);
   if (value instanceof Uint8Array) return Buffer.from(value);
   if (value instanceof Date) return value.toISOString();
-  if (['string', 'number', 'boolean', 'bigint'].includes(typeof value)) return String(value);
+  const what = name === undefined ? 'The payload' : `Field ${quote(name)}`;
   throw invalidMessage(
     `${what} has no flat form. Use text, a number, a boolean, a Date or a Buffer.`,
   );

@@ -67,18 +67,18 @@ export const jsonText = (text: string): string =>
 
 /** Written out by hand, since JSON.stringify would cost as much as it does for the payload. */
 export function metaToJson(meta: Meta): string {
-  let json = '';
   // The id comes first, where list/source.lua looks for it.
-  if (meta.id !== undefined) json += `,"id":${jsonText(meta.id)}`;
-  if (meta.at !== undefined) json += `,"at":${meta.at}`;
-  if (meta.key !== undefined) json += `,"key":${jsonText(meta.key)}`;
-  if (meta.headers) json += `,"headers":${JSON.stringify(meta.headers)}`;
-  if (meta.expiresAt !== undefined) json += `,"expiresAt":${meta.expiresAt}`;
-  if (meta.replyTo !== undefined) json += `,"replyTo":${jsonText(meta.replyTo)}`;
-  if (meta.requestId !== undefined) json += `,"requestId":${jsonText(meta.requestId)}`;
-  if (meta.bytes) json += ',"bytes":true';
-  if (meta.packet) json += ',"packet":true';
-  return `{${json.slice(1)}}`;
+  let json = meta.id === undefined ? '{' : `{"id":${jsonText(meta.id)}`;
+  const add = (member: string): void => void (json += json.length > 1 ? `,${member}` : member);
+  if (meta.at !== undefined) add(`"at":${meta.at}`);
+  if (meta.key !== undefined) add(`"key":${jsonText(meta.key)}`);
+  if (meta.headers) add(`"headers":${JSON.stringify(meta.headers)}`);
+  if (meta.expiresAt !== undefined) add(`"expiresAt":${meta.expiresAt}`);
+  if (meta.replyTo !== undefined) add(`"replyTo":${jsonText(meta.replyTo)}`);
+  if (meta.requestId !== undefined) add(`"requestId":${jsonText(meta.requestId)}`);
+  if (meta.bytes) add('"bytes":true');
+  if (meta.packet) add('"packet":true');
+  return `${json}}`;
 }
 
 export function toListElement(payload: Field, meta: Meta): Field {

@@ -1,8 +1,8 @@
-import { randomBytes } from 'node:crypto';
 import { setTimeout as pause } from 'node:timers/promises';
 import type { Redis } from 'ioredis';
 import { hasCode, messageOf } from '../core/errors.js';
 import type { IncomingReply, OutgoingReply } from '../core/message.js';
+import { randomName } from '../core/names.js';
 import { Backoff } from '../core/timing.js';
 import { BLOCK_MS, BlockingLink } from './blocking-link.js';
 import type { Connections } from './connections.js';
@@ -43,7 +43,7 @@ export async function deliverToInbox(
  * dropped connection loses none; the client discards what it then sees twice.
  */
 export class Inbox {
-  readonly name = randomBytes(8).toString('hex');
+  readonly name = randomName();
   private isOpen = false;
 
   constructor(private readonly connections: Connections) {}

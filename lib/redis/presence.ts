@@ -1,6 +1,6 @@
-import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { hasCode } from '../core/errors.js';
+import { randomName } from '../core/names.js';
 import { ignore } from '../core/timing.js';
 import type { Connections } from './connections.js';
 import type { Subscriber } from './subscriber.js';
@@ -13,7 +13,7 @@ export const isWatchable = (consumer: string): boolean => consumer.endsWith(WATC
 /** The random part matters: containers often share a host name and a pid. */
 export function uniqueName(): string {
   const host = hostname().replace(/[^\w.-]/g, '');
-  return `${host}-${process.pid}-${randomBytes(6).toString('hex')}`;
+  return `${host}-${process.pid}-${randomName()}`;
 }
 
 /**

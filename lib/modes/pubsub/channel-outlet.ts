@@ -1,7 +1,7 @@
-import { randomBytes } from 'node:crypto';
 import { quote, RedisMqError } from '../../core/errors.js';
 import type { IncomingReply, Outgoing } from '../../core/message.js';
 import type { Batch, Outlet } from '../../core/mode.js';
+import { randomName } from '../../core/names.js';
 import type { Connections } from '../../redis/connections.js';
 import { checkFlat, metaOf } from '../../redis/envelope.js';
 import { toField } from '../../redis/packed-reader.js';
@@ -20,7 +20,7 @@ export interface ChannelRoute {
 }
 
 export class ChannelOutlet implements Outlet {
-  private readonly producer = randomBytes(8).toString('hex');
+  private readonly producer = randomName();
   private readonly replies: Subscription;
   private readonly patternJson: string;
   private listening: Promise<void> | undefined;

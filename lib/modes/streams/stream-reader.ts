@@ -1,5 +1,5 @@
-import { randomBytes } from 'node:crypto';
 import { hasCode, RedisMqError } from '../../core/errors.js';
+import { randomName } from '../../core/names.js';
 import { supplyOf } from '../../core/queue.js';
 import type { Supply } from '../../core/queue.js';
 import { ignore } from '../../core/timing.js';
@@ -42,6 +42,7 @@ export class StreamReader {
   private bellCursor = '0-0';
   private bellRenewedAt = -Infinity;
   private state: 'idle' | 'starting' | 'blocked' | 'rung' = 'idle';
+  private gathering: { streams: number; end: NodeJS.Immediate } | undefined;
   private failuresInARow = 0;
 
   constructor(
@@ -49,17 +50,20 @@ export class StreamReader {
     private readonly spec: ReaderSpec,
   ) {
     this.link = new BlockingLink(connections, connections.keys.queue(spec.pattern));
-    const name = randomBytes(6).toString('hex');
+    const name = randomName();
     this.bell = spec.isShared ? connections.keys.bell(spec.pattern, name) : undefined;
   }
 
   wait(key: string, messages: number, cursor: string): Promise<Supply> {
     return new Promise((resolve, reject) => {
       this.waits.set(key, { messages, cursor, since: performance.now(), resolve, reject });
-      if (this.state === 'idle') this.readSoon();
-      if (this.state === 'blocked') {
+      if (this.state === 'idle') {
+        this.readSoon(Infinity);
+      } else if (this.state === 'blocked') {
         this.state = 'rung';
         this.touchBell('ring').catch(ignore);
+      } else if (this.gathering && this.waits.size >= this.gathering.streams) {
+        void this.read();
       }
     });
   }
@@ -73,13 +77,15 @@ export class StreamReader {
     if (link.isReady) link.use((redis) => redis.del(bell)).catch(ignore);
   }
 
-  /** Not at once, so that the streams that were just served can rejoin without the bell. */
-  private readSoon(): void {
+  /** Gives that many streams until the end of this turn to join, which spares them the bell. */
+  private readSoon(streams: number): void {
     this.state = 'starting';
-    setImmediate(() => void this.read());
+    this.gathering = { streams, end: setImmediate(() => void this.read()) };
   }
 
   private async read(): Promise<void> {
+    clearImmediate(this.gathering?.end);
+    this.gathering = undefined;
     let asked = [...this.waits];
     try {
       if (asked.length === 0) return;
@@ -95,7 +101,7 @@ export class StreamReader {
     } catch (error) {
       this.fail(asked, error);
     } finally {
-      if (asked.length > 0) this.readSoon();
+      if (asked.length > 0) this.readSoon(asked.length);
       else this.state = 'idle';
     }
   }

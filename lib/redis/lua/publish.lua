@@ -1,7 +1,7 @@
 --@include redis/lua/delayed
 -- Stores a producer's batch. Its receipt is kept for a while, so a resend stores nothing twice.
 --
--- ARGV[1]    JSON: { producer, sequence, after?, slot, rememberMs, channel, shapes, extras }
+-- ARGV[1]    JSON: { producer, sequence, after?, slot, rememberMs, channel, hasUndelayed, shapes, extras }
 --            shapes[i] is how many values message i has. If negative, they are a stream envelope's
 --            payload and meta, whose field names are added here: each argument costs time.
 --            extras has five values for each message that is deduplicated or delayed: its index, id,
@@ -27,7 +27,7 @@ if not stored or #batch.extras > 0 then
 end
 
 -- What is already due goes first, even if every consumer is busy or away.
-if call('EXISTS', delayedKey) == 1 then
+if batch.hasUndelayed and call('EXISTS', delayedKey) == 1 then
   delayed.promote(1024 * 1024)
 end
 
@@ -58,7 +58,7 @@ for index = 1, #shapes do
         later[#later + 1] = { id, dueAt, cmsgpack.pack({ fieldsAt(first, shape) }) }
       end
       if seenKey then
-        seen[seenKey] = dedupeMs
+        seen[seenKey] = digits(dedupeMs)
       end
     end
   end

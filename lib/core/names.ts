@@ -1,0 +1,4 @@
+import { randomBytes } from 'node:crypto';
+
+/** A name that no other process will pick. It needs no escaping in a key or in JSON. */
+export const randomName = (): string => randomBytes(8).toString('hex');
