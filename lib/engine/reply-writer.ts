@@ -33,7 +33,8 @@ export class ReplyWriter {
     const { to } = reply.address;
     const batch = this.open.get(to) ?? this.openBatch(to);
     batch.bytes += reply.packet.length;
-    if (batch.replies.push(reply) === EARLY_REPLIES || batch.bytes > MAX_BATCH_BYTES) this.flush(to);
+    if (batch.replies.push(reply) === EARLY_REPLIES || batch.bytes > MAX_BATCH_BYTES)
+      this.flush(to);
     return batch.written;
   }
 

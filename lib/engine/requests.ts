@@ -71,7 +71,14 @@ export class Requests {
     features: readonly Feature[] | undefined,
     onPacket: (packet: ReplyPacket) => void,
   ): () => void {
-    const call = new Call(id, this.serialOf(id), pattern, performance.now() + this.timeoutMs, onPacket, this);
+    const call = new Call(
+      id,
+      this.serialOf(id),
+      pattern,
+      performance.now() + this.timeoutMs,
+      onPacket,
+      this,
+    );
     message.request = { id, deadline: call.deadline };
     this.calls.add(call.serial, call);
     try {
@@ -84,7 +91,8 @@ export class Requests {
   }
 
   receive({ requestId = '', from, index }: IncomingReply, packet: ReplyPacket): void {
-    const call = typeof requestId === 'string' ? this.calls.get(this.serialOf(requestId)) : undefined;
+    const call =
+      typeof requestId === 'string' ? this.calls.get(this.serialOf(requestId)) : undefined;
     if (call?.id !== requestId || (call.responder ??= from ?? '') !== (from ?? '')) return;
     if (index !== undefined && index !== call.nextIndex) {
       if (index > call.nextIndex) (call.early ??= new Map()).set(index, packet);
@@ -99,7 +107,8 @@ export class Requests {
 
   pass(call: Call, packet: ReplyPacket): void {
     const isLast = Boolean(packet.isDisposed) || Boolean(packet.err);
-    if (isLast ? this.calls.delete(call.serial) : this.calls.get(call.serial)) call.onPacket(packet);
+    if (isLast ? this.calls.delete(call.serial) : this.calls.get(call.serial))
+      call.onPacket(packet);
   }
 
   withdraw({ pattern, id, storedId = '', responder }: Call): void {

@@ -1,11 +1,12 @@
 import type { Field, Message } from '../core/message.js';
 import type { Delivery } from '../core/queue.js';
-import { decodeFields } from '../redis/envelope.js';
+import { decodeFields, MARKER } from '../redis/envelope.js';
 import { PackedReader, toField } from '../redis/packed-reader.js';
 
-export type Entry = [ref: Buffer, fields: Buffer[]];
-/** Small ones come as one MessagePack string. */
-export type Entries = Entry[] | Buffer;
+/** A script gives an envelope that has no meta as its payload alone. */
+export type Entry = [ref: Buffer, fields: Buffer[] | Buffer];
+/** Small entries come as one MessagePack string. */
+export type Read = Entry[] | Buffer;
 /** Alternates a line's name and its records. */
 export type Runs = (Buffer | Buffer[])[];
 
@@ -28,6 +29,7 @@ export class StoredDelivery implements Delivery {
 }
 
 function readFields(reader: PackedReader, ref: string): StoredDelivery {
+  if (!reader.isAtArray) return new StoredDelivery(ref, [MARKER, reader.field()], reader.lastBytes);
   const fields = new Array<Field>(reader.arrayLength());
   let bytes = 0;
   for (let place = 0; place < fields.length; place++) {
@@ -38,6 +40,9 @@ function readFields(reader: PackedReader, ref: string): StoredDelivery {
 }
 
 export function toDelivery([ref, values]: Entry): StoredDelivery {
+  if (!Array.isArray(values)) {
+    return new StoredDelivery(ref.toString(), [MARKER, toField(values)], values.length);
+  }
   const fields = new Array<Field>(values.length);
   let bytes = 0;
   for (let place = 0; place < fields.length; place++) {
@@ -61,7 +66,7 @@ function readRecord(record: Buffer, line: string): StoredDelivery {
 /** Reads what fetch.lua took. `identities` are idempotency.lua's, in the same order. */
 export function unpackDeliveries(
   runs: Runs,
-  entries: Entries,
+  reads: Read[],
   identities: string[] | undefined,
 ): Delivery[] {
   const deliveries: StoredDelivery[] = [];
@@ -70,10 +75,12 @@ export function unpackDeliveries(
     if (Array.isArray(part)) for (const record of part) deliveries.push(readRecord(record, line));
     else line = part.toString();
   }
-  if (Array.isArray(entries)) {
-    for (const entry of entries) deliveries.push(toDelivery(entry));
-  } else {
-    const reader = new PackedReader(entries);
+  for (const read of reads) {
+    if (Array.isArray(read)) {
+      for (const entry of read) deliveries.push(toDelivery(entry));
+      continue;
+    }
+    const reader = new PackedReader(read);
     for (let left = reader.arrayLength(); left > 0; left--) {
       reader.arrayLength();
       deliveries.push(readFields(reader, reader.text()));

@@ -85,7 +85,13 @@ export class StoredOutlet implements Outlet {
   }
 
   async withdraw(requestId: string, messageId: string): Promise<void> {
-    await this.run(this.mode.scripts.withdraw, [this.key, this.stem, this.channel, requestId, messageId]);
+    await this.run(this.mode.scripts.withdraw, [
+      this.key,
+      this.stem,
+      this.channel,
+      requestId,
+      messageId,
+    ]);
   }
 
   async cancel(id: string): Promise<boolean> {
@@ -126,7 +132,9 @@ export class StoredOutlet implements Outlet {
       }
       if (message.request) session.inbox.open(this.onReply);
       const fields = message.isFlat
-        ? Array.isArray(body) ? body : [body]
+        ? Array.isArray(body)
+          ? body
+          : [body]
         : structure.toValues(
             body as Field,
             metaOf(message, id, now, session.inbox.name),
@@ -136,7 +144,11 @@ export class StoredOutlet implements Outlet {
       for (const field of fields) values.push(field);
     });
     values[2] = JSON.stringify({
-      sequence, after, hasUndelayed, shapes, extras,
+      sequence,
+      after,
+      hasUndelayed,
+      shapes,
+      extras,
       producer: this.producer,
       slot: `ids${sequence % BATCH_WINDOW}`,
       rememberMs: String(this.settings.timeoutMs + RECEIPT_SLACK_MS),

@@ -18,7 +18,7 @@ import { isWatchable } from '../redis/presence.js';
 import type { Script } from '../redis/script.js';
 import { encodeChanges } from './stored-changes.js';
 import { unpackDeliveries } from './stored-delivery.js';
-import type { Entries, Runs } from './stored-delivery.js';
+import type { Read, Runs } from './stored-delivery.js';
 import type { StoredMode, Waiter } from './stored-mode.js';
 
 /** After an outage every lease looks expired. Live peers get this long to reconnect and renew. */
@@ -33,7 +33,7 @@ interface ExchangeSummary {
   bytes?: number;
   state?: Supply['state'];
   wakeInMs?: number;
-  identities?: string[];
+  identities?: string;
   cursor?: string;
   incidents?: Incidents;
 }
@@ -88,7 +88,7 @@ export class StoredQueue implements Queue {
     const reply = await this.use((redis) =>
       this.run(redis, this.mode.scripts.exchange, request, acks),
     );
-    const [json, runs = [], entries = []] = reply as [Buffer, Runs?, Entries?];
+    const [json, runs = [], reads = []] = reply as [Buffer, Runs?, Read[]?];
     const summary = JSON.parse(json.toString()) as ExchangeSummary;
     this.cursor = summary.cursor ?? this.cursor;
     if (summary.incidents) await this.report(summary.incidents);
@@ -99,7 +99,7 @@ export class StoredQueue implements Queue {
         count: summary.count ?? 0,
         bytes: summary.bytes ?? 0,
         state: summary.state,
-        deliveries: () => unpackDeliveries(runs, entries, summary.identities),
+        deliveries: () => unpackDeliveries(runs, reads, summary.identities?.split(' ')),
       },
     };
   }

@@ -71,7 +71,8 @@ export class Response {
     const { address } = this;
     const isBase64 = !serializer && !address.isPlain && packet.response instanceof Uint8Array;
     if (isBase64) packet.response = Buffer.from(packet.response as Uint8Array).toString('base64');
-    const whole = serializer || address.isPlain ? Object.assign(packet, { id: address.requestId }) : packet;
+    const whole =
+      serializer || address.isPlain ? Object.assign(packet, { id: address.requestId }) : packet;
     let body;
     try {
       if (!serializer) refuseOpaque(packet.response);

@@ -115,7 +115,8 @@ export class Connections {
 
   private createLink(address: string, blockMs: number, listener: LinkListener): Link {
     if (this.isClosed) throw closed();
-    return new Link(this.topology.open(address, blockMs), address, listener);
+    const { topology } = this;
+    return new Link(topology.open(address), address, blockMs + topology.silenceMs, listener);
   }
 
   private linkTo(address: string): Link {

@@ -2,6 +2,7 @@ import type { Redis } from 'ioredis';
 import { RedisMqError } from '../core/errors.js';
 import { ignore, waitAtMost } from '../core/timing.js';
 import { isReplyError, translate } from './failures.js';
+import { dropWhenSilent } from './silence.js';
 
 export type { Redis };
 
@@ -40,12 +41,15 @@ export class Link {
   private endAttempt: ((error?: RedisMqError) => void) | undefined;
   private isClosed = false;
   private isMisdirected = false;
+  private readonly endWatch: () => void;
 
   constructor(
     readonly redis: Redis,
     readonly address: string,
+    silenceMs: number,
     private readonly listener: LinkListener,
   ) {
+    this.endWatch = dropWhenSilent(redis, silenceMs);
     redis.on('error', (error: unknown) => this.onError(error));
     redis.on('ready', () => this.onReady());
     redis.on('close', () => this.onDown());
@@ -97,6 +101,7 @@ export class Link {
     if (this.isClosed) return;
     const wasReady = this.isReady;
     this.isClosed = true;
+    this.endWatch();
     this.readySince = Infinity;
     const ended = new Promise((resolve) => this.redis.once('end', resolve));
     this.redis.disconnect();

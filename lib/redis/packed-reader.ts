@@ -1,8 +1,20 @@
 import { isUtf8 } from 'node:buffer';
 import type { Field } from '../core/message.js';
+import { MARKER } from './envelope.js';
+
+function spells(buffer: Buffer, start: number, end: number, ascii: string): boolean {
+  if (end - start !== ascii.length) return false;
+  for (let index = 0; index < ascii.length; index++) {
+    if (buffer[start + index] !== ascii.charCodeAt(index)) return false;
+  }
+  return true;
+}
 
 /** Text where the bytes are valid UTF-8, and a copy of them otherwise, so that nothing is lost. */
 export function toField(buffer: Buffer, start = 0, end: number = buffer.length): Field {
+  // Nearly every entry has these, and comparing them is much cheaper than decoding.
+  if (spells(buffer, start, end, MARKER)) return MARKER;
+  if (spells(buffer, start, end, 'meta')) return 'meta';
   const text = buffer.toString('utf8', start, end);
   if (!text.includes('\uFFFD')) return text;
   const bytes = buffer.subarray(start, end);
@@ -19,6 +31,11 @@ export class PackedReader {
   private offset = 0;
 
   constructor(private readonly buffer: Buffer) {}
+
+  get isAtArray(): boolean {
+    const type = this.buffer[this.offset] ?? 0;
+    return (type >= 0x90 && type < 0xa0) || type === 0xdc || type === 0xdd;
+  }
 
   arrayLength(): number {
     const type = this.unsigned(1);

@@ -5,7 +5,6 @@ import type { RedisMqConnection } from '../core/options.js';
 import { ignore } from '../core/timing.js';
 import { translate } from './failures.js';
 
-/** How long Redis may stay silent, beyond any time that a command asked it to block. */
 const SILENCE_MS = 4000;
 const SLOT_REFRESH_GAP_MS = 200;
 
@@ -27,6 +26,7 @@ const REQUIRED = {
   // Rejects the commands in flight as soon as the connection drops, in ioredis 5 too.
   maxRetriesPerRequest: 0,
   commandTimeout: undefined,
+  socketTimeout: undefined,
   blockingTimeout: undefined,
   disconnectTimeout: 200,
   maxLoadingRetryTime: 250,
@@ -43,28 +43,28 @@ export interface Topology {
   readonly isCluster: boolean;
   readonly keyPrefix: string;
   readonly database: number;
+  /** How long Redis may stay silent, beyond any time that a command asked it to block. */
+  readonly silenceMs: number;
   /** The Cluster that supplies the slot map, if any. */
   readonly cluster: Cluster | undefined;
   /** Resolves once `addressOf` can answer. */
   discover(): Promise<void>;
   addressOf(key: string): string;
   primaries(): string[];
-  /** A client that is not yet connected, whose commands block for at most `blockMs`. */
-  open(address: string, blockMs: number): Redis;
+  /** A client that is not yet connected. */
+  open(address: string): Redis;
   /** Asks for the slot map again, after a sign that it is out of date. */
   refresh(): void;
   close(): void;
 }
 
-function openClient(options: RedisOptions, blockMs: number): Redis {
-  const socketTimeout = blockMs + (options.socketTimeout ?? SILENCE_MS);
+function openClient(options: RedisOptions): Redis {
   const isDefault = options.connectTimeout === undefined || options.connectTimeout === 10_000;
   return new Redis({
     sentinelCommandTimeout: SILENCE_MS,
     ...options,
     ...REQUIRED,
     connectTimeout: isDefault ? SILENCE_MS : options.connectTimeout,
-    socketTimeout,
   });
 }
 
@@ -73,11 +73,13 @@ class SingleNode implements Topology {
   readonly cluster = undefined;
   readonly keyPrefix: string;
   readonly database: number;
+  readonly silenceMs: number;
   private readonly address: string;
 
   constructor(private readonly options: RedisOptions) {
     this.keyPrefix = options.keyPrefix ?? '';
     this.database = options.db ?? 0;
+    this.silenceMs = options.socketTimeout ?? SILENCE_MS;
     this.address = options.sentinels
       ? `Sentinel service "${options.name ?? ''}"`
       : (options.path ?? `${options.host ?? ''}:${options.port ?? ''}`);
@@ -86,7 +88,7 @@ class SingleNode implements Topology {
   discover = (): Promise<void> => Promise.resolve();
   addressOf = (): string => this.address;
   primaries = (): string[] => [this.address];
-  open = (_address: string, blockMs: number): Redis => openClient(this.options, blockMs);
+  open = (): Redis => openClient(this.options);
   refresh = ignore;
   close = ignore;
 }
@@ -100,12 +102,14 @@ class ClusterNodes implements Topology {
   readonly database = 0;
   readonly keyPrefix: string;
   readonly cluster: Cluster;
+  readonly silenceMs: number;
   private readonly nodeOptions: RedisOptions;
   private lastError: unknown = 'no node answered';
   private refreshedAt = 0;
 
   constructor(template: Cluster) {
     this.nodeOptions = template.options.redisOptions ?? {};
+    this.silenceMs = this.nodeOptions.socketTimeout ?? SILENCE_MS;
     this.keyPrefix = template.options.keyPrefix ?? '';
     this.cluster = template.duplicate([], {
       lazyConnect: true,
@@ -140,10 +144,10 @@ class ClusterNodes implements Topology {
     return [...addresses].filter((address) => address !== undefined);
   }
 
-  open(address: string, blockMs: number): Redis {
+  open(address: string): Redis {
     const split = address.lastIndexOf(':');
     const node = { host: address.slice(0, split), port: Number(address.slice(split + 1)) };
-    return openClient({ ...this.nodeOptions, ...node }, blockMs);
+    return openClient({ ...this.nodeOptions, ...node });
   }
 
   refresh(): void {

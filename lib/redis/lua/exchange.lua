@@ -5,10 +5,7 @@
 --
 -- ARGV[2]    JSON: { changes, errors, finishedIdentities, releasedIdentities, completed, demand? }
 -- ARGV[3..]  refs to acknowledge
--- Returns    { JSON summary }, followed if anything was taken by the runs and the entries
-
--- One MessagePack string is cheaper than many small values, but it copies and hashes every byte again.
-local MAX_PACKED_BYTES_EACH = 1024
+-- Returns    { JSON summary }, followed if anything was taken by its runs and reads
 
 local request = cjson.decode(ARGV[2])
 local summary = {}
@@ -28,7 +25,7 @@ end
 if request.demand then
   summary.state, summary.wakeInMs = fetch(request.demand)
   summary.count, summary.bytes = taken.count, taken.bytes
-  summary.identities = spec.idempotent and taken.count > 0 and idempotency.screen(takenEntries()) or nil
+  summary.identities = spec.idempotent and taken.count > 0 and idempotency.screen() or nil
   if summary.state == 'empty' and spec.needsCursor then
     summary.cursor = source.cursor()
   end
@@ -41,5 +38,4 @@ summary.incidents = next(incidents) and incidents
 if taken.count == 0 then
   return { cjson.encode(summary) }
 end
-local isSmall = taken.bytes <= taken.count * MAX_PACKED_BYTES_EACH
-return { cjson.encode(summary), taken.runs, isSmall and cmsgpack.pack(taken.entries) or taken.entries }
+return { cjson.encode(summary), taken.runs, taken.reads }

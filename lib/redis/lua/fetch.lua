@@ -3,8 +3,10 @@
 --@include redis/lua/delayed
 --@include redis/lua/ordering
 --@include redis/lua/rate-limit
+--@include redis/lua/idempotency
 -- Takes messages for this consumer: lines first, so that recovered messages go ahead of newer ones.
--- `taken.runs` alternates a line's name and its records; `taken.entries` are { ref, fields }.
+-- `taken.runs` alternates a line's name and its records; each of `taken.reads` is a list of
+-- { ref, fields or a payload }, or that list in MessagePack.
 
 -- Each of these costs several commands, so fewer fit in a short script than plain entries do.
 local MAX_SORTED, MAX_LINES = 500, 200
@@ -12,7 +14,10 @@ local mostEntries = spec.idempotent and 400 or source.mostEntries
 -- While a backlog is being sorted, few lines are handed out, so that the others grow into runs.
 local LINES_WHILE_SORTING, ENOUGH_READY_LINES = 32, 4000
 
-local taken = { runs = {}, entries = {}, count = 0, bytes = 0 }
+-- One MessagePack string is cheaper than many small values, but it copies and hashes every byte again.
+local MAX_PACKED_BYTES_EACH = 1024
+
+local taken = { runs = {}, reads = {}, count = 0, bytes = 0 }
 
 local function readyDueLines()
   local due = call('ZRANGEBYSCORE', scheduleKey, '-inf', now(), 'LIMIT', 0, MAX_ARGUMENTS)
@@ -41,6 +46,15 @@ local function readRun(name, runLength, budget)
   return run
 end
 
+local function entriesOf(run)
+  local entries = {}
+  for index, record in ipairs(run) do
+    local ref, _, _, fields = unpackRecord(record)
+    entries[index] = { ref, fields }
+  end
+  return entries
+end
+
 -- Returns whether `limit` stopped it.
 local function takeLines(demand, budget, limit)
   local names = call('LRANGE', readyKey, 0, min(budget.messages, limit) - 1)
@@ -55,6 +69,9 @@ local function takeLines(demand, budget, limit)
       runs[#runs + 1], runs[#runs + 2] = name, run
       held[#held + 1], held[#held + 2] = name, digits(#run)
       taken.count = taken.count + #run
+      if spec.idempotent then
+        idempotency.note(entriesOf(run))
+      end
     end
   end
   if visited > 0 then
@@ -69,7 +86,7 @@ local function parkSurplus(entries, first)
   local refs = {}
   for index = first, #entries do
     lines.park(entries[index][1], entries[index][2], 0, 0, 0)
-    refs[#refs + 1] = entries[index][1]
+    refs[#refs + 1], entries[index] = entries[index][1], nil
   end
   lines.commit()
   source.finish(refs, 1, #refs)
@@ -77,20 +94,25 @@ end
 
 -- Returns whether the source may hold more.
 local function takeEntries(budget)
-  local kept, count, hasMore = taken.entries, 0, true
+  local reads, hasMore = taken.reads, true
   while hasMore and not budget.isSpent() do
-    local wanted = budget.nextRead()
+    local wanted, bytesBefore = budget.nextRead(), budget.bytesLeft()
     local entries = source.read(wanted)
-    local fitting = budget.spendOn(entries)
-    for index = 1, fitting do
-      kept[count + index] = entries[index]
-    end
+    local fitting = budget.spendOn(entries, not spec.idempotent)
+    hasMore = #entries == wanted
     if fitting < #entries then
       parkSurplus(entries, fitting + 1)
     end
-    count, hasMore = count + fitting, #entries == wanted
+    if fitting > 0 then
+      -- Packed at once, so that the tables are collected while they are still in the cache.
+      local isSmall = bytesBefore - budget.bytesLeft() <= fitting * MAX_PACKED_BYTES_EACH
+      reads[#reads + 1] = isSmall and cmsgpack.pack(entries) or entries
+      taken.count = taken.count + fitting
+      if spec.idempotent then
+        idempotency.note(entries)
+      end
+    end
   end
-  taken.count = taken.count + count
   return hasMore
 end
 
@@ -137,22 +159,4 @@ local function fetch(demand)
   end
   local wakeInMs = not hasMore and lines.nextDue() or nil
   return (hasMore or wakeInMs == 0) and 'more' or 'empty', wakeInMs
-end
-
--- All that was taken as { ref, fields }, in the order in which the consumer reads it.
-local function takenEntries()
-  local all = {}
-  for index = 2, #taken.runs, 2 do
-    for _, record in ipairs(taken.runs[index]) do
-      local ref, _, _, fields = unpackRecord(record)
-      all[#all + 1] = { ref, fields }
-    end
-  end
-  if #all == 0 then
-    return taken.entries
-  end
-  for _, entry in ipairs(taken.entries) do
-    all[#all + 1] = entry
-  end
-  return all
 end

@@ -5,35 +5,43 @@
 local locksKey, donePrefix = groupStem .. ':locks', groupStem .. ':done:'
 local idempotency = {}
 
--- Locks each delivery's identity, or marks the delivery as a copy.
-function idempotency.screen(deliveries)
-  local by, identities, doneKeys = spec.idempotent.by, {}, {}
-  for index, delivery in ipairs(deliveries) do
-    local fields = delivery[2]
+local noted, doneKeys = {}, {}
+
+-- Finds the identities of { ref, fields } entries, which must come in the order of their delivery.
+function idempotency.note(entries)
+  local by, count = spec.idempotent.by, #noted
+  for index = 1, #entries do
+    local fields = entries[index][2]
     local value = by and fieldOf(fields, by)
-    identities[index] = safeName(value ~= '' and value or metaOf(fields, 'id') or delivery[1])
-    doneKeys[index] = donePrefix .. identities[index]
+    value = value ~= '' and value or metaOf(fields, 'id')
+    local identity = value and safeName(value) or entries[index][1]
+    noted[count + index], doneKeys[count + index] = identity, donePrefix .. identity
   end
-  local done, holders = call('MGET', unpack(doneKeys)), call('HMGET', locksKey, unpack(identities))
+end
+
+-- Locks each noted identity, or marks its delivery as a copy. Returns them, separated by spaces.
+function idempotency.screen()
+  local done, holders = call('MGET', unpack(doneKeys)), call('HMGET', locksKey, unpack(noted))
   local taken, locks, count = {}, {}, 0
-  for index, identity in ipairs(identities) do
+  for index = 1, #noted do
+    local identity = noted[index]
     if done[index] then
-      identities[index] = '!finished'
+      noted[index] = '!finished'
     elseif holders[index] or taken[identity] then
-      identities[index] = '!running'
+      noted[index] = '!running'
     else
       taken[identity], count = true, count + 2
       locks[count - 1], locks[count] = identity, me
     end
   end
   callSliced(locks, 'HSET', locksKey)
-  return identities
+  return table.concat(noted, ' ')
 end
 
 function idempotency.record(identities)
-  local windowMs = string.format('%d', spec.idempotent.windowMs)
-  for _, identity in ipairs(identities) do
-    call('SET', donePrefix .. identity, '1', 'PX', windowMs)
+  local windowMs = digits(spec.idempotent.windowMs)
+  for index = 1, #identities do
+    call('SET', donePrefix .. identities[index], '1', 'PX', windowMs)
   end
   callSliced(identities, 'HDEL', locksKey)
 end

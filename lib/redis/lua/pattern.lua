@@ -106,13 +106,19 @@ local function newBudget(messages, bytes)
       largest = size
     end
   end
-  -- Spends on { ref, fields } entries while bytes remain, and returns how many that was.
-  function budget.spendOn(entries)
+  -- Spends on { ref, fields } entries while bytes remain, and returns how many that was. With
+  -- `mayShorten`, the fields of an envelope with no meta give way to its payload alone.
+  function budget.spendOn(entries, mayShorten)
     local count, length = 0, #entries
     while count < length and bytes > 0 do
       count = count + 1
-      local fields = entries[count][2]
-      local size = #fields == 2 and #fields[1] + #fields[2] or sizeOf(fields)
+      local entry = entries[count]
+      local fields, size = entry[2], 0
+      if mayShorten and #fields == 2 and fields[1] == MARKER then
+        entry[2], size = fields[2], #fields[2]
+      else
+        size = sizeOf(fields)
+      end
       bytes = bytes - size
       if size > largest then
         largest = size
