@@ -130,7 +130,7 @@ export class StoredOutlet implements Outlet {
       if (isDelayed || dedupeMs !== undefined) {
         extras.push(index + 1, id ?? '', dedupeMs ?? -1, delayMs ?? -1, deliverAt ?? -1);
       }
-      if (message.request) session.inbox.open(this.onReply);
+      if (message.request) session.inbox.open(this.onReply, this.settings.timeoutMs);
       const fields = message.isFlat
         ? Array.isArray(body)
           ? body

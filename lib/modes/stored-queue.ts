@@ -11,10 +11,10 @@ import type {
   UpkeepRequest,
 } from '../core/queue.js';
 import type { Connections } from '../redis/connections.js';
-import { deliverToInbox } from '../redis/inbox.js';
 import type { Redis } from '../redis/link.js';
 import { isShortOfMemory } from '../redis/memory.js';
 import { isWatchable } from '../redis/presence.js';
+import { deliverToInbox } from '../redis/reply-delivery.js';
 import type { Script } from '../redis/script.js';
 import { encodeChanges } from './stored-changes.js';
 import { unpackDeliveries } from './stored-delivery.js';

@@ -1,84 +1,66 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { Redis } from 'ioredis';
 import { hasCode, messageOf } from '../core/errors.js';
-import type { IncomingReply, OutgoingReply } from '../core/message.js';
+import type { IncomingReply } from '../core/message.js';
 import { randomName } from '../core/names.js';
 import { Backoff } from '../core/timing.js';
 import { BLOCK_MS, BlockingLink } from './blocking-link.js';
 import type { Connections } from './connections.js';
 import { together } from './link.js';
-import { decodeReply, encodeReply } from './replies.js';
+import { decodeReply, reportUndecodable } from './replies.js';
 import type { WireReply } from './replies.js';
 import { Script } from './script.js';
 
-const MAX_BATCHES_PER_READ = 64;
-/** Each reply sets the inbox's expiry anew, so one whose deadline is near must not cut off the others. */
-const MIN_INBOX_LIFE_MS = 60_000;
+const MAX_MOVES = 32;
+/** A round's batches stay in Redis until the next, so large ones make for short rounds. */
+const ROUND_BYTES = 1024 * 1024;
 
-const REPLY_WHEN_FULL = new Script('redis/lua/reply-when-full');
-
-/** Stores replies that all go to one caller. */
-export async function deliverToInbox(
-  connections: Connections,
-  replies: readonly OutgoingReply[],
-  from: string,
-): Promise<void> {
-  const inbox = connections.keys.inbox(replies[0]?.address.to ?? '');
-  const batch = `[${replies.map((reply) => encodeReply(reply, from)).join()}]`;
-  const expiresAt = replies.reduce((last, reply) => Math.max(last, reply.expiresAt), 0);
-  const keepMs = Math.ceil(Math.max(expiresAt - connections.now(), MIN_INBOX_LIFE_MS));
-  const link = connections.linkFor(inbox);
-  try {
-    await link.use((redis) =>
-      together(redis, () => [redis.rpush(inbox, batch), redis.pexpire(inbox, keepMs)]),
-    );
-  } catch (error) {
-    if (!hasCode(error, 'OUT_OF_MEMORY')) throw error;
-    await link.use((redis) => REPLY_WHEN_FULL.run(redis, 1, [inbox, batch, keepMs]));
-  }
-}
+const RECOVER = new Script('redis/lua/recover-replies');
 
 /**
- * The list in which one client's replies arrive. A batch is removed only after it was read, so a
- * dropped connection loses none; the client discards what it then sees twice.
+ * The list in which one client's replies arrive. A round of blocking moves is sent ahead, so that no
+ * batch waits for a read. Each moves one to a list of taken batches, so a dropped connection loses
+ * none; the client discards what it then sees twice.
  */
 export class Inbox {
   readonly name = randomName();
-  private isOpen = false;
+  private readonly key: string;
+  private reader: { onReply: (reply: IncomingReply) => void; keepMs: number } | undefined;
+  private lists = 0;
+  private taken: string;
+  /** Lists that a lost connection may have filled, and may go on filling. */
+  private givenUp: string[] = [];
+  private largestBytes = ROUND_BYTES;
 
-  constructor(private readonly connections: Connections) {}
-
-  /** Reads until the connections are closed. */
-  open(onReply: (reply: IncomingReply) => void): void {
-    if (this.isOpen) return;
-    this.isOpen = true;
-    void this.readAlways(onReply);
+  constructor(private readonly connections: Connections) {
+    this.key = connections.keys.inbox(this.name);
+    this.taken = connections.keys.takenReplies(this.name, this.lists);
   }
 
-  private async readAlways(onReply: (reply: IncomingReply) => void): Promise<void> {
-    const key = this.connections.keys.inbox(this.name);
-    const link = new BlockingLink(this.connections, key);
+  /** Reads until the connections are closed. No caller waits for longer than `timeoutMs`. */
+  open(onReply: (reply: IncomingReply) => void, timeoutMs: number): void {
+    if (this.reader) return;
+    this.reader = { onReply, keepMs: timeoutMs + (MAX_MOVES + 1) * BLOCK_MS };
+    void this.readAlways(this.reader.keepMs);
+  }
+
+  private async readAlways(keepMs: number): Promise<void> {
+    const link = new BlockingLink(this.connections, this.key);
     const backoff = new Backoff();
-    let seen = 0;
+    let failure: unknown;
     while (!this.connections.isClosed) {
       try {
-        const batches = await link
-          .use((redis) => read(redis, key, seen))
-          .catch(async (error: unknown) => {
-            if (!hasCode(error, 'OUT_OF_MEMORY')) throw error;
-            // At maxmemory Redis refuses the blocking move, so this polls.
-            await pause(backoff.next(), undefined, { ref: false });
-            return link.use((redis) => redis.lrange(key, 0, MAX_BATCHES_PER_READ));
-          });
-        seen = batches.length;
-        for (const batch of batches) {
-          for (const reply of this.parse(batch)) onReply(reply);
-        }
-        // The requests that these replies set off go out before the next read does.
+        // At maxmemory Redis refuses the blocking move, so there this is how replies are read.
+        const isFull = hasCode(failure, 'OUT_OF_MEMORY');
+        if (failure) await link.use((redis) => this.recover(redis, keepMs, !isFull));
+        await link.use((redis) => this.readRound(redis, keepMs));
+        failure = undefined;
+        // The requests that the last replies set off go out before the next round does.
         await new Promise(setImmediate);
       } catch (error) {
-        seen = 0;
-        if (!hasCode(error, 'UNAVAILABLE') && !hasCode(error, 'CLOSED')) {
+        failure = error;
+        const codes = ['UNAVAILABLE', 'CLOSED', 'OUT_OF_MEMORY'] as const;
+        if (!codes.some((code) => hasCode(error, code))) {
           this.connections.reporting.log.once('error', `Cannot read replies: ${messageOf(error)}`);
         }
         await pause(backoff.next(), undefined, { ref: false });
@@ -86,22 +68,45 @@ export class Inbox {
     }
   }
 
-  private parse(batch: string): IncomingReply[] {
-    try {
-      return (JSON.parse(batch) as WireReply[]).map(decodeReply);
-    } catch {
-      this.connections.reporting.log.once('warn', 'Skipped replies that cannot be decoded.');
-      return [];
-    }
+  private async readRound(redis: Redis, keepMs: number): Promise<void> {
+    const { key, taken } = this;
+    const length = Math.min(Math.ceil(ROUND_BYTES / this.largestBytes), MAX_MOVES);
+    this.largestBytes /= 2;
+    const move = (): Promise<void> => redis.brpoplpush(key, taken, BLOCK_MS / 1000).then(this.take);
+    // After one has failed, the others may still take batches.
+    const [outcomes] = await together(redis, () => [
+      Promise.allSettled([
+        // An empty batch keeps the list, and so its expiry, in place.
+        redis.lpush(taken, '[]'),
+        redis.ltrim(taken, 0, 0),
+        redis.pexpire(taken, keepMs),
+        ...Array.from({ length }, move),
+      ]),
+    ]);
+    const last = outcomes.findLast((outcome) => outcome.status === 'rejected');
+    if (last) throw last.reason;
   }
-}
 
-/** Moving the last element to the front of the same list blocks without removing anything. */
-async function read(redis: Redis, key: string, seen: number): Promise<string[]> {
-  const [, newest, older] = await together(redis, () => [
-    seen > 0 && redis.ltrim(key, seen, -1),
-    redis.brpoplpush(key, key, BLOCK_MS / 1000),
-    redis.lrange(key, 1, MAX_BATCHES_PER_READ),
-  ]);
-  return newest === null ? [] : [...older, newest];
+  private async recover(redis: Redis, keepMs: number, mayBeInUse: boolean): Promise<void> {
+    if (mayBeInUse) {
+      this.givenUp.push(this.taken);
+      this.taken = this.connections.keys.takenReplies(this.name, ++this.lists);
+    }
+    const keys = [this.key, this.taken, ...this.givenUp];
+    const batches = await RECOVER.run(redis, keys.length, [...keys, keepMs, MAX_MOVES]);
+    this.givenUp = [];
+    for (const batch of (batches as Buffer[]).reverse()) this.take(batch.toString());
+  }
+
+  private readonly take = (batch: string | null): void => {
+    if (batch === null) return;
+    this.largestBytes = Math.max(this.largestBytes, batch.length);
+    let replies: IncomingReply[] = [];
+    try {
+      replies = (JSON.parse(batch) as WireReply[]).map(decodeReply);
+    } catch {
+      reportUndecodable(this.connections.reporting.log);
+    }
+    for (const reply of replies) this.reader?.onReply(reply);
+  };
 }

@@ -55,7 +55,12 @@ export class Keys {
   }
 
   inbox(client: string): string {
-    return `${this.prefix}mq:inbox:${client}`;
+    return this.queue(`mq:inbox:${client}`);
+  }
+
+  /** Where a client keeps the replies that are on their way to it; it shares the inbox's slot. */
+  takenReplies(client: string, serial: number): string {
+    return `${this.stem(`mq:inbox:${client}`)}:taken:${serial}`;
   }
 
   /** A stream whose only use is to end a blocked read; it shares the slot of `pattern`. */

@@ -1,3 +1,4 @@
+import type { Log } from '../core/log.js';
 import type { IncomingReply, OutgoingReply } from '../core/message.js';
 import { jsonText } from './envelope.js';
 
@@ -29,4 +30,8 @@ export function decodeReply(reply: WireReply): IncomingReply {
     packet.response = Buffer.from(packet.response as string, 'base64');
   }
   return reply;
+}
+
+export function reportUndecodable(log: Log): void {
+  log.once('warn', 'Skipped replies that cannot be decoded.');
 }

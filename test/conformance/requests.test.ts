@@ -5,6 +5,7 @@ import { RedisMqRecordBuilder } from 'nestjs-redis-mq';
 import { concat, EMPTY, finalize, firstValueFrom, from, interval, map } from 'rxjs';
 import { NEVER, of, Subject, take, throwError } from 'rxjs';
 import { onEvent, onRequest } from '../support/app.js';
+import { HOST } from '../support/ports.js';
 import { Recorder, until } from '../support/wait.js';
 import { range } from '../support/world.js';
 import {
@@ -236,6 +237,45 @@ inModes(STORED_MODES, (world) => {
     await proxy.heal();
     await done;
     expect(seen.items).toEqual([0, 1, 2, 3]);
+  });
+
+  test('a connection that died silently takes no replies from its successor', async () => {
+    const values = new Subject<number>();
+    await world.serve([onRequest('ask', () => concat(of(0), values))]);
+    const proxy = await world.proxy();
+    const seen = new Recorder<number>();
+    const client = world.client({
+      connection: { port: proxy.port, host: HOST, socketTimeout: 300 },
+    });
+    const done = client.send('ask', {}).forEach((n) => seen.push(n));
+    const next = async () => {
+      const count = seen.items.length;
+      values.next(count);
+      await seen.count(count + 1);
+    };
+    await seen.count(1);
+    // By now the client keeps many reads waiting in Redis.
+    while (seen.items.length < 35) await next();
+
+    proxy.hidesCloses = true;
+    proxy.dropReplies();
+    const recovered = next();
+    await until(() => proxy.droppedText.includes('"index":35'));
+    await proxy.heal();
+    await recovered;
+    while (seen.items.length < 45) await next();
+    values.complete();
+    await done;
+    expect(seen.items).toEqual(range(45));
+  });
+
+  test('a client leaves nothing in Redis that does not expire', async () => {
+    await world.serve([onRequest('ask', () => 1)]);
+    for (const _ of range(40)) await world.send('ask');
+    const keys = await world.redis.client.keys('*inbox*');
+    expect(keys).toHaveLength(1);
+    expect(await world.redis.client.pttl(keys[0]!)).toBeGreaterThan(0);
+    expect(await world.redis.client.llen(keys[0]!)).toBeLessThan(34);
   });
 
   test('a reply waits for a server whose connection dropped, and the handler runs once', async () => {

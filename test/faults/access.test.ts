@@ -122,6 +122,15 @@ async function useEveryFeature(scene: Scene) {
     await emit(pattern, pattern);
   }
   expect(await lastValueFrom(client.send('ask', 21))).toBe(42);
+  const blocked = await until(async () => {
+    const connections = String(await scene.redis.client.client('LIST'));
+    const rows = [...connections.matchAll(/^id=(\d+) .* cmd=brpoplpush/gm)];
+    return rows.length > 0 && rows;
+  });
+  for (const [, id] of blocked) {
+    await scene.redis.client.client('KILL', 'ID', id!);
+  }
+  expect(await lastValueFrom(client.send('ask', 1))).toBe(2);
   const endless = client.send('endless', 1).subscribe();
   await seen.count(12);
   endless.unsubscribe();

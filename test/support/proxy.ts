@@ -11,6 +11,10 @@ export class TcpProxy {
   readonly url: string;
   /** Added to each direction, so a round trip takes twice this. Order is kept. */
   delayMs = 0;
+  /** The server does not learn that a client has closed its connection. */
+  hidesCloses = false;
+  /** The end of what the server sent and the client never got. */
+  droppedText = '';
 
   private readonly server = net.createServer({ noDelay: true }, (client) => this.accept(client));
   private readonly clients = new Set<net.Socket>();
@@ -92,9 +96,15 @@ export class TcpProxy {
         if (to.writable) deliver();
       });
     };
-    from.on('data', (chunk) => pass(() => to.write(chunk) || from.pause()));
+    from.on('data', (chunk) => {
+      pass(() => to.write(chunk) || from.pause());
+      if (dead && direction === 'replies')
+        this.droppedText = (this.droppedText + chunk).slice(-10_000);
+    });
     to.on('drain', () => from.resume()).on('close', () => from.resume());
-    from.on('close', () => pass(() => to.destroySoon()));
+    from.on('close', () => {
+      if (direction === 'replies' || !this.hidesCloses) pass(() => to.destroySoon());
+    });
     from.on('error', () => {});
   }
 }

@@ -5,6 +5,7 @@ import { randomName } from '../../core/names.js';
 import type { Connections } from '../../redis/connections.js';
 import { checkFlat, metaOf } from '../../redis/envelope.js';
 import { toField } from '../../redis/packed-reader.js';
+import { reportUndecodable } from '../../redis/replies.js';
 import type { Subscriber, Subscription } from '../../redis/subscriber.js';
 import { decodeReplies, encodePacket, replyChannelOf } from './packets.js';
 import { publishAll, reportGap } from './channels.js';
@@ -39,7 +40,7 @@ export class ChannelOutlet implements Outlet {
         try {
           for (const reply of decodeReplies(toField(message))) route.onReply(reply);
         } catch {
-          connections.reporting.log.once('warn', 'Skipped replies that cannot be decoded.');
+          reportUndecodable(connections.reporting.log);
         }
       },
     };

@@ -12,6 +12,8 @@ import type { Entry } from '../stored-delivery.js';
 
 const BELL = new Script('modes/streams/bell');
 const BELL_LIFE_MS = 60_000;
+/** After this many, the next read leaves before they are handled. It would only delay fewer. */
+const BUSY_ENTRIES = 8;
 
 type ReadReply = [key: Buffer, entries: Entry[]][] | null;
 
@@ -87,6 +89,7 @@ export class StreamReader {
     clearImmediate(this.gathering?.end);
     this.gathering = undefined;
     let asked = [...this.waits];
+    let isBusy = false;
     try {
       if (asked.length === 0) return;
       if (this.bell && performance.now() - this.bellRenewedAt > BELL_LIFE_MS / 2) {
@@ -98,10 +101,11 @@ export class StreamReader {
       const reply = await this.link.use((redis) => this.block(redis, asked, count));
       this.failuresInARow = 0;
       this.deliver(asked, reply, count);
+      isBusy = (reply?.[0]?.[1].length ?? 0) >= BUSY_ENTRIES;
     } catch (error) {
       this.fail(asked, error);
     } finally {
-      if (asked.length > 0) this.readSoon(asked.length);
+      if (asked.length > 0) this.readSoon(isBusy ? asked.length : Infinity);
       else this.state = 'idle';
     }
   }

@@ -7,5 +7,5 @@
 
 -- Redis refuses a script's writes only until one has succeeded, and this one needs no memory.
 redis.call('PEXPIRE', KEYS[1], ARGV[2])
-redis.call('RPUSH', KEYS[1], ARGV[1])
+redis.call('LPUSH', KEYS[1], ARGV[1])
 redis.call('PEXPIRE', KEYS[1], ARGV[2])
