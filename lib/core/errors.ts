@@ -59,6 +59,9 @@ export class RedisMqError extends Error {
 export const invalidMessage = (problem: string): RedisMqError =>
   new RedisMqError('INVALID_MESSAGE', problem);
 
+export const connectionClosed = (): RedisMqError =>
+  new RedisMqError('CLOSED', 'The connection was closed.');
+
 export function hasCode(error: unknown, code: RedisMqErrorCode): error is RedisMqError {
   return error instanceof RedisMqError && error.code === code;
 }

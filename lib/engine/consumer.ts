@@ -4,6 +4,7 @@ import type { Broker, Mode } from '../core/mode.js';
 import type { QueueSettings } from '../core/options.js';
 import type { Demand, Notice, Queue, Supply } from '../core/queue.js';
 import { Alarm, Backoff, Condition } from '../core/timing.js';
+import { Acks } from './acks.js';
 import type { Isolation } from './isolation.js';
 import type { Handler } from './job.js';
 import { Ledger } from './ledger.js';
@@ -11,18 +12,7 @@ import type { Page } from './ledger.js';
 import { Reporter } from './reporter.js';
 import { Runner } from './runner.js';
 import { UpkeepPlan } from './upkeep-plan.js';
-
-/**
- * A blocking read cannot be limited in bytes, so it takes few messages and leaves the rest to a fetch.
- * It takes more from a queue that was empty a moment ago, where only so many bytes can have arrived.
- */
-const FEW_WAITED_FOR = 32;
-const MAX_WAITED_FOR = 256;
-const CAUGHT_UP_MS = 20;
-
-/** In a steady trickle, ACKs gather for this long rather than each taking a round trip. */
-const ACK_GAP_MS = 5;
-const TRICKLE_ACKS = 200;
+import { WaitLimit } from './wait-limit.js';
 
 /** What the consumers of one server share. */
 export interface Surroundings {
@@ -51,18 +41,19 @@ export class Consumer {
   private hasMore = true;
   /** Why there is no point in waiting for new messages. */
   private gate: 'paused' | 'limited' | undefined;
-  private recentBytesEach = 1;
   private isPumpQueued = false;
-  private settledAt = 0;
-  private emptyAt = -Infinity;
-  private acksOnWire = 0;
   /** Sent but not confirmed. It is sent again as it is, since only a repeat is harmless. */
   private page: Page | undefined;
   private readonly reporter: Reporter;
   private readonly plan: UpkeepPlan;
+  private readonly waitLimit: WaitLimit;
   private readonly backoff = new Backoff();
   private readonly rest = new Alarm(() => this.pump());
-  private readonly ackTime = new Alarm(() => this.pump());
+  private readonly acks = new Acks(this.ledger, {
+    onDue: () => this.pump(),
+    onSent: () => this.written.check(),
+    onFailure: (error) => this.fail(error),
+  });
   private readonly wake = new Alarm(() => this.lookAgain(0));
   private readonly drained = new Condition(
     () => this.runner.isIdle && !this.mayRead && !this.isWaiting,
@@ -77,8 +68,12 @@ export class Consumer {
   ) {
     this.reporter = new Reporter(around.reporting, settings, mode.isDurable);
     this.plan = new UpkeepPlan(settings, () => this.pump());
+    this.waitLimit = new WaitLimit(settings.concurrency);
     this.runner = new Runner({
-      ...{ settings, handler, ledger: this.ledger, reporter: this.reporter },
+      settings,
+      handler,
+      ledger: this.ledger,
+      reporter: this.reporter,
       isolation: around.isolation,
       now: () => around.broker.now(),
       onProgress: () => this.pumpSoon(),
@@ -87,7 +82,7 @@ export class Consumer {
 
   get hasUnwrittenVerdicts(): boolean {
     const { acks = [], changes = [] } = this.page?.settlement ?? {};
-    return !this.ledger.isEmpty || acks.length + changes.length + this.acksOnWire > 0;
+    return !this.ledger.isEmpty || acks.length + changes.length + this.acks.onWire > 0;
   }
 
   /** What cannot be handed back is worked off while draining. */
@@ -138,7 +133,9 @@ export class Consumer {
   close(): void {
     this.phase = 'closed';
     this.plan.close();
-    for (const alarm of [this.rest, this.ackTime, this.wake]) alarm.clear();
+    this.acks.close();
+    this.rest.clear();
+    this.wake.clear();
   }
 
   private onNotice(notice: Notice): void {
@@ -177,69 +174,61 @@ export class Consumer {
     });
   }
 
-  private pump(incoming?: Supply): void {
-    if (!incoming) this.drained.check();
+  private get isResting(): boolean {
+    return this.phase === 'new' || this.phase === 'closed' || this.rest.isSet;
+  }
+
+  private get isUpkeepDue(): boolean {
+    return !this.page && this.plan.isDue(this.isWaiting);
+  }
+
+  /** Starts whichever calls are due. */
+  private pump(): void {
+    this.drained.check();
     this.written.check();
-    if (this.phase === 'new' || this.phase === 'closed' || this.rest.isSet) return;
+    if (this.isResting) return;
+    const demand = this.demand();
+    const fetch = this.hasMore && !this.page ? demand : undefined;
+    const mayGather = this.phase === 'reading';
+    const { acknowledge } = this.queue;
+    // ACKs ride with a fetch that leaves now. Beside one that is under way, they keep Redis busy.
+    const mayAckAlone = acknowledge && this.ledger.ackCount > 0 && (this.call ?? !fetch);
+    if (mayAckAlone && this.acks.isDue(mayGather)) this.acks.send(acknowledge);
+    if (this.call === undefined) {
+      if (this.isUpkeepDue) this.upkeep().catch((error: unknown) => this.fail(error));
+      else if (fetch ?? this.page ?? this.acks.isDue(mayGather)) void this.exchange(fetch);
+    }
+    this.waitIfEmpty(demand);
+  }
+
+  /** Has Redis work on the next read while `incoming` is parsed and run. */
+  private readAhead(incoming: Supply): void {
+    if (this.isResting) return;
+    const demand = this.demand(incoming);
+    // Upkeep goes first, and has to list all that is held, which `incoming` is not yet part of.
+    const isFree = this.call === undefined && !this.page && !this.isUpkeepDue;
+    if (demand && this.hasMore && isFree) void this.exchange(demand);
+    this.waitIfEmpty(demand);
+  }
+
+  private demand(incoming?: Supply): Demand | undefined {
     const { busy } = this.around;
     if (this.hasMore || this.call === 'fetch' || !this.runner.isIdle) busy.add(this);
     else busy.delete(this);
-    const demand =
-      this.mayRead && !this.ledger.isBacklogged
-        ? this.runner.demand(busy.size, incoming?.count, incoming?.bytes)
-        : undefined;
-    const wanted = this.hasMore && !this.page ? demand : undefined;
-    const isUpkeepDue = !this.page && this.plan.isDue(this.isWaiting);
-    // While a fetch is under way Redis would otherwise idle between its answer and the next.
-    if (this.ledger.ackCount > 0 && (this.call ?? !wanted) && !incoming) this.acknowledge();
-    if (this.call === undefined && isUpkeepDue) {
-      // Upkeep has to list all that is held, which `incoming` is not yet part of.
-      if (!incoming) this.upkeep().catch((error: unknown) => this.fail(error));
-    } else if (
-      this.call === undefined &&
-      (wanted ?? this.page ?? (!incoming && this.isSettleDue()))
-    ) {
-      void this.exchange(wanted);
-    }
-    const isBusy = this.isWaiting || this.call === 'fetch' || this.call === 'strays';
-    if (!demand || isBusy || this.hasMore || this.gate || this.plan.wantsStrayCheck) return;
-    const isCaughtUp = performance.now() - this.emptyAt < CAUGHT_UP_MS;
-    const limit = isCaughtUp ? MAX_WAITED_FOR : Math.min(this.settings.concurrency, FEW_WAITED_FOR);
-    void this.wait(
-      Math.min(demand.messages, limit, Math.ceil(demand.bytes / this.recentBytesEach)),
-    );
+    if (!this.mayRead || this.ledger.isBacklogged) return undefined;
+    return this.runner.demand(busy.size, incoming?.count, incoming?.bytes);
   }
 
-  private isSettleDue(): boolean {
-    const { ledger } = this;
-    if (ledger.isEmpty) return false;
-    const leftMs = this.settledAt + ACK_GAP_MS - performance.now();
-    const isTrickle =
-      ledger.ackCount < TRICKLE_ACKS && !ledger.isUrgent && this.phase === 'reading';
-    if (isTrickle && leftMs > 0) this.ackTime.within(leftMs);
-    return !isTrickle || leftMs <= 0;
-  }
-
-  private acknowledge(): void {
-    if (this.queue.acknowledge === undefined || !this.isSettleDue()) return;
-    const acks = this.ledger.takeAcks();
-    this.settledAt = performance.now();
-    this.acksOnWire++;
-    void this.queue
-      .acknowledge(acks)
-      .catch((error: unknown) => {
-        this.ledger.restoreAcks(acks);
-        this.fail(error);
-      })
-      .then(() => {
-        this.acksOnWire--;
-        this.written.check();
-      });
+  private waitIfEmpty(demand: Demand | undefined): void {
+    const isReading = this.isWaiting || this.call === 'fetch' || this.call === 'strays';
+    if (!demand || isReading || this.hasMore || this.gate || this.plan.wantsStrayCheck) return;
+    void this.wait(this.waitLimit.messagesFor(demand));
   }
 
   private async exchange(demand: Demand | undefined): Promise<void> {
     const page = (this.page ??= this.ledger.takePage());
-    const askedAt = (this.settledAt = performance.now());
+    const askedAt = performance.now();
+    this.acks.noteWrite();
     this.call = demand ? 'fetch' : 'settle';
     if (demand) this.hasMore = false;
     try {
@@ -249,6 +238,7 @@ export class Consumer {
       if (supply) {
         const { state } = supply;
         this.gate = state === 'paused' || state === 'limited' ? state : undefined;
+        this.waitLimit.note(supply, askedAt);
         this.receive(supply, askedAt);
       }
       page.confirm(refused);
@@ -260,10 +250,12 @@ export class Consumer {
   }
 
   private async wait(messages: number): Promise<void> {
+    const askedAt = performance.now();
     this.isWaiting = true;
     try {
       const supply = await this.queue.wait(messages);
       this.isWaiting = false;
+      this.waitLimit.note(supply, askedAt);
       this.receive(supply, performance.now());
     } catch (error) {
       this.isWaiting = false;
@@ -274,10 +266,7 @@ export class Consumer {
 
   private receive(supply: Supply, askedAt: number): void {
     if (supply.state === 'more') this.hasMore = true;
-    if (supply.state === 'empty') this.emptyAt = askedAt;
-    if (supply.count > 0) this.recentBytesEach = supply.bytes / supply.count + 1;
-    // Redis works on the next read while this one is parsed and run.
-    this.pump(supply);
+    this.readAhead(supply);
     if (this.phase === 'closed') return;
     if (supply.count > 0) {
       this.plan.noteTraffic();

@@ -1,4 +1,4 @@
-import { RedisMqError } from '../core/errors.js';
+import { connectionClosed, RedisMqError } from '../core/errors.js';
 import type { IncomingReply, Outgoing } from '../core/message.js';
 import { refuseMissing } from '../core/mode.js';
 import type { Broker, Outlet } from '../core/mode.js';
@@ -86,7 +86,7 @@ export class Producer {
   private outboxOf(pattern: string): Outbox {
     let outbox = this.outboxes.get(pattern);
     if (outbox === undefined) {
-      if (this.isClosed) throw new RedisMqError('CLOSED', 'The connection was closed.');
+      if (this.isClosed) throw connectionClosed();
       this.outboxes.set(pattern, (outbox = new Outbox(pattern, this.owner)));
       this.sweeper ??= setInterval(() => this.sweep(), SWEEP_MS).unref();
     }

@@ -32,6 +32,8 @@ export interface Structure {
   readonly givesIds: boolean;
   /** Whether a message is made of named fields, rather than being one value. */
   readonly hasFields: boolean;
+  /** How many leases one script can renew without holding Redis for more than a few milliseconds. */
+  readonly mostRenewed: number;
   /** An enveloped message as publish.lua takes it. */
   toValues(payload: Field, meta: Meta | undefined, dueAt: number): Field[];
   /** Set if one command can acknowledge messages, which is cheaper than passing them to a script. */
@@ -45,7 +47,7 @@ export interface Structure {
 }
 
 export type Scripts = Record<
-  'exchange' | 'upkeep' | 'publish' | 'cancel' | 'forget' | 'withdraw',
+  'exchange' | 'upkeep' | 'renew' | 'publish' | 'cancel' | 'forget' | 'withdraw',
   Script
 >;
 
@@ -55,6 +57,7 @@ function scriptsFor({ name }: Structure): Scripts {
   return {
     exchange: script('exchange', 'group'),
     upkeep: script('upkeep', 'group'),
+    renew: script('renew', 'group'),
     publish: script('publish', 'source'),
     cancel: script('cancel', 'source'),
     forget: script('forget', 'source'),

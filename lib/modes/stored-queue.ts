@@ -109,12 +109,21 @@ export class StoredQueue implements Queue {
   }
 
   async upkeep(request: UpkeepRequest): Promise<UpkeepReport> {
+    const refs = request.held.refs.toSorted();
+    const lostEarlier: string[] = [];
+    const { mostRenewed } = this.mode.structure;
+    // Strays can only be told from a whole list.
+    while (refs.length > mostRenewed && !request.releaseStrays) {
+      lostEarlier.push(...(await this.renew(refs.splice(0, mostRenewed))));
+    }
     const link = this.connections.linkFor(this.key);
     const graceLeftMs = link.readySince + RECONNECT_GRACE_MS - performance.now();
     const isShort = isShortOfMemory(link);
     const reply = await this.use((redis) =>
       this.run(redis, this.mode.scripts.upkeep, {
         ...request,
+        held: { ...request.held, refs },
+        refCount: request.held.refs.length,
         leasesApply: graceLeftMs <= 0 && !request.leave,
         claimFrom: this.claimFrom,
         isShortOfMemory: isShort,
@@ -130,7 +139,7 @@ export class StoredQueue implements Queue {
     }
     this.hasJoined = true;
     return {
-      lostRefs: summary.lostRefs ?? [],
+      lostRefs: lostEarlier.concat(summary.lostRefs ?? []),
       lostLines: summary.lostLines ?? [],
       peers: summary.peers ?? [],
       reclaimed: summary.reclaimed ?? 0,
@@ -149,6 +158,14 @@ export class StoredQueue implements Queue {
 
   stopWaiting(): Promise<void> {
     return this.waiter.stop();
+  }
+
+  private async renew(refs: string[]): Promise<string[]> {
+    const values = [this.key, this.stem, this.spec, JSON.stringify({ refs })];
+    const reply = await this.use((redis) => this.mode.scripts.renew.run(redis, 2, values));
+    const { lostRefs = [], incidents } = JSON.parse(String(reply)) as UpkeepSummary;
+    if (incidents) await this.report(incidents);
+    return lostRefs;
   }
 
   private use<T>(commands: (redis: Redis) => Promise<T>): Promise<T> {

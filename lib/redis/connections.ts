@@ -1,5 +1,6 @@
 import type { Cluster, Redis } from 'ioredis';
-import { hasCode, RedisMqError } from '../core/errors.js';
+import { connectionClosed, hasCode } from '../core/errors.js';
+import type { RedisMqError } from '../core/errors.js';
 import type { RedisMqStatus, Reporting } from '../core/events.js';
 import type { CommonSettings } from '../core/options.js';
 import { ignore } from '../core/timing.js';
@@ -106,7 +107,7 @@ export class Connections {
     await Promise.any(samples).catch((failures: unknown) => {
       throw (failures as AggregateError).errors[0];
     });
-    if (this.isClosed) throw closed();
+    if (this.isClosed) throw connectionClosed();
     this.hasConnected = true;
     this.heartbeat = setInterval(() => this.beat(), HEARTBEAT_MS);
     this.onStatus('connected');
@@ -114,7 +115,7 @@ export class Connections {
   }
 
   private createLink(address: string, blockMs: number, listener: LinkListener): Link {
-    if (this.isClosed) throw closed();
+    if (this.isClosed) throw connectionClosed();
     const { topology } = this;
     return new Link(topology.open(address), address, blockMs + topology.silenceMs, listener);
   }
@@ -181,5 +182,3 @@ export class Connections {
     }
   }
 }
-
-const closed = (): RedisMqError => new RedisMqError('CLOSED', 'The connection was closed.');

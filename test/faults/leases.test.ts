@@ -31,6 +31,21 @@ scenario('handlers that outlast the lease several times run once each', async (s
   expect(scene.logs.items).toEqual([]);
 });
 
+scenario('thousands of running handlers all keep their messages', async (scene) => {
+  const [gate, started] = [deferred(), new Recorder<number>()];
+  const options = { leaseMs: 2000, concurrency: 4000 };
+  await scene.emit(range(4000));
+  await scene.serve([onEvent('job', (n) => (started.push(n), gate.promise))], options);
+  await started.count(4000);
+  const { seen } = await scene.consume(options);
+  // Past the lease, and past the time after connecting in which no lease applies.
+  await sleep(5000);
+  gate.resolve();
+
+  await scene.drained();
+  expect([started.items.length, seen.items, scene.logs.items]).toEqual([4000, [], []]);
+});
+
 scenario(
   'a stall that outlasts the lease hands the message over, and aborts its signal',
   async (scene) => {

@@ -2,6 +2,7 @@ import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { RejectMessageException, RetryLaterException } from 'nestjs-redis-mq';
 import type { RedisMqContext } from 'nestjs-redis-mq';
+import { Roster } from '../../lib/engine/roster.js';
 import { emit, emitAll, record, STORED_MODES } from '../features/support.js';
 import { onEvent } from '../support/app.js';
 import { Recorder, until } from '../support/wait.js';
@@ -25,6 +26,26 @@ function act(step: string | undefined) {
   if (step === 'later') throw new RetryLaterException(1);
   if (step === 'reject') throw new RejectMessageException('scripted');
 }
+
+test('a roster holds what a Map would, in order of serial number', () => {
+  const step = fc.record({ gap: fc.constantFrom(0, 1, 1, 1, 100, 600), remove: fc.nat(8) });
+  const property = fc.property(fc.array(step, { maxLength: 200, size: 'max' }), (steps) => {
+    const [roster, model] = [new Roster<string>(), new Map<number, string>()];
+    let serial = 0;
+    for (const { gap, remove } of steps) {
+      if (gap > 0) {
+        roster.add((serial += gap), `item ${serial}`);
+        model.set(serial, `item ${serial}`);
+      }
+      const chosen = [...model.keys()][remove] ?? serial - remove;
+      expect(roster.get(chosen)).toBe(model.get(chosen));
+      expect(roster.delete(chosen)).toBe(model.delete(chosen));
+    }
+    expect([...roster]).toEqual([...model.values()]);
+    expect(roster.get(NaN)).toBeUndefined();
+  });
+  fc.assert(property, { seed: 20270102, numRuns: 100 });
+});
 
 describe.each(STORED_MODES)('against a model, on %s', (mode) => {
   const world = new World({ mode });

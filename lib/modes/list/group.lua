@@ -120,8 +120,13 @@ function source.holdsAny(consumer)
   return call('EXISTS', (backupKeys(consumer))) == 1
 end
 
--- The consumer's own lease covers its backup list, so this only lists it, oldest first.
-function source.renew()
+-- The consumer's own lease covers its backup list, so this only returns what is not in there.
+function source.renew(refs)
+  return missingFrom((holdings()), refs)
+end
+
+-- Oldest first.
+function source.ownRefs()
   local refs, all = {}, holdings()
   for place = #all, 1, -1 do
     refs[#refs + 1] = all[place]

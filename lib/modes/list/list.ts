@@ -11,6 +11,8 @@ export class List implements Structure {
   readonly name = 'list';
   readonly givesIds = false;
   readonly hasFields = false;
+  /** A slice would read the whole backup list too. */
+  readonly mostRenewed = Infinity;
   readonly lacks: readonly Feature[] = [
     'a glob pattern',
     'ordered.by',

@@ -83,16 +83,29 @@ local function setIdle(consumer, refs, idleMs)
   report('deleted', #refs - kept)
 end
 
--- Renews those of `refs` that are still this consumer's, and returns all that are.
-function source.renew(refs)
-  local known, own, stale = setOf(refs), {}, {}
+function source.ownRefs()
+  local refs = {}
   for index, row in ipairs(pending(me, '-', '+', MAX_PENDING_READ)) do
-    own[index] = row[1]
+    refs[index] = row[1]
+  end
+  return refs
+end
+
+-- Renews those of `refs` that are still this consumer's, and returns any others.
+function source.renew(refs)
+  local idleOf, stale, lost = {}, {}, {}
+  -- Sorted as text, they nearly always lie between the times of the first and the last.
+  for _, row in ipairs(pending(me, string.match(refs[1], '%d+'), string.match(refs[#refs], '%d+'), #refs * 2)) do
+    idleOf[row[1]] = row[3]
+  end
+  for _, ref in ipairs(refs) do
+    local idleMs = idleOf[ref] or source.holds(ref) and math.huge
+    lost[#lost + 1] = not idleMs and ref or nil
     -- Most entries are young and will be done before the next renewal; they need no write.
-    stale[#stale + 1] = known[row[1]] and row[3] > spec.leaseMs / 30 and row[1] or nil
+    stale[#stale + 1] = idleMs and idleMs > spec.leaseMs / 30 and ref or nil
   end
   setIdle(me, stale, 0)
-  return own
+  return lost[1] and lost
 end
 
 -- Ages a dead consumer's entries, for XAUTOCLAIM to take. A silent one's age by themselves.

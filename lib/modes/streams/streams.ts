@@ -12,6 +12,7 @@ export class Streams implements Structure {
   readonly lacks: readonly Feature[] = ['a glob pattern'];
   readonly givesIds = true;
   readonly hasFields = true;
+  readonly mostRenewed = 1500;
   private readonly sharedReaders = new Map<boolean, StreamReader>();
 
   constructor(private readonly connections: Connections) {}

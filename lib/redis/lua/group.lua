@@ -12,6 +12,15 @@ local function unseenKey(consumer)
   return groupStem .. ':unseen:' .. consumer
 end
 
+-- Nothing if none is missing.
+local function missingFrom(actual, expected)
+  local present, missing = setOf(actual), {}
+  for _, value in ipairs(expected) do
+    missing[#missing + 1] = not present[value] and value or nil
+  end
+  return missing[1] and missing
+end
+
 -- Tells the group's other consumers. An ACL may forbid it; they then poll instead.
 local function notify(notice)
   notice.group, notice.from = spec.group, me

@@ -2,7 +2,7 @@
 --@include redis/lua/recovery
 -- A consumer's chores: join, renew leases, recover what dead consumers held, and trim history.
 --
--- ARGV[2]  JSON: an UpkeepRequest, with { leasesApply, claimFrom, isShortOfMemory, isUnseen, completed }
+-- ARGV[2]  JSON: an UpkeepRequest, with { refCount, leasesApply, claimFrom, isShortOfMemory, isUnseen, completed }
 -- Returns  JSON: { lostRefs, lostLines, peers, reclaimed, isUnfinished, isContested, isFull, ... }
 
 local request = cjson.decode(ARGV[2])
@@ -10,14 +10,6 @@ local held, result = request.held, {}
 
 -- A live consumer that cannot subscribe, as at maxmemory, says so about once a second.
 local UNSEEN_MS = 3000
-
-local function missingFrom(actual, expected)
-  local present, missing = setOf(actual), {}
-  for _, value in ipairs(expected) do
-    missing[#missing + 1] = not present[value] and value or nil
-  end
-  return #missing > 0 and missing or nil
-end
 
 local function holdsAnything(consumer)
   return call('EXISTS', heldKey(consumer)) == 1 or source.holdsAny(consumer)
@@ -47,12 +39,11 @@ if request.isUnseen then
   call('SET', unseenKey(me), '1', 'PX', UNSEEN_MS)
 end
 
-if #held.refs > 0 or request.releaseStrays then
-  local ownRefs = source.renew(held.refs)
-  result.lostRefs = missingFrom(ownRefs, held.refs)
-  if request.releaseStrays then
-    recovery.releaseStrays(held, ownRefs)
-  end
+if #held.refs > 0 then
+  result.lostRefs = source.renew(held.refs)
+end
+if request.releaseStrays then
+  recovery.releaseStrays(held, source.ownRefs())
 end
 if #held.lines > 0 then
   result.lostLines = missingFrom(call('HKEYS', heldKey(me)), held.lines)
@@ -91,7 +82,7 @@ end
 for _, consumer in ipairs(departed) do
   remove(consumer)
 end
-result.isContested = source.inspect(leaseEnds, #held.refs, peers) or result.isContested
+result.isContested = source.inspect(leaseEnds, request.refCount, peers) or result.isContested
 
 local isShort = result.isFull or request.isShortOfMemory
 local hasMoreToTrim = (request.trim or isShort) and source.trim(isShort)
