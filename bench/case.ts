@@ -18,6 +18,8 @@ export interface Case {
   warmUpMessages?: number;
   /** The workload first runs unmeasured at half size, so that its own code paths are compiled. */
   rehearse?: boolean;
+  /** Node runs at the lowest priority, so that little of its time shows in Redis's slow log. */
+  favoursRedis?: boolean;
   /** The runs do not compete for the machine, so they share one wait. */
   runsAtOnce?: boolean;
 }

@@ -24,9 +24,15 @@ export interface Child<R extends Role> {
 
 const CALL_TIMEOUT_MS = 300_000;
 
-export function startChild<R extends Role>(role: R, subject: SubjectName): Child<R> {
+export function startChild<R extends Role>(
+  role: R,
+  subject: SubjectName,
+  niceness: number,
+): Child<R> {
   const child = fork(path.join(COMPILED, 'roles', `${role}.js`), [subject], {
-    execArgv: [],
+    // Set before Node starts its threads, which each have a priority of their own.
+    execPath: 'nice',
+    execArgv: ['-n', String(niceness), process.execPath],
     // Unlike JSON, this carries errors.
     serialization: 'advanced',
   });

@@ -28,7 +28,7 @@ export async function runOnce(
 ): Promise<Run> {
   const children: Pick<Child<Role>, 'kill'>[] = [];
   async function spawn<R extends Role>(role: R): Promise<Child<R>> {
-    const child = startChild(role, subject);
+    const child = startChild(role, subject, benchCase.favoursRedis ? 19 : 0);
     children.push(child);
     await child.ready;
     return child;

@@ -40,11 +40,15 @@ function headlineTable(rows: Rows): string {
   return table(['Case', 'Subject', 'Emitted', 'Handled', 'Other figures'], lines);
 }
 
-function wideLine({ name, title, baseline }: WideCase, row: Row, rows: Rows): string[] {
+function wideLine({ name, title, baseline, subjects }: WideCase, row: Row, rows: Rows): string[] {
   function againstPlain(metric: Metric): string {
     const [value, plain] = [row, rows[rowId(baseline, 'ours')]].map((of) => medianOf(of, metric));
     return value && plain && name !== baseline ? `${number(value / plain)}×` : '';
   }
+  const peerNotes = subjects.slice(1).flatMap((peer) => {
+    const peerRow = rows[rowId(name, peer)];
+    return peerRow ? [`${peer}: ${notes(peerRow, ['emitRate', 'handledRate'])}`] : [];
+  });
   const slowest = row.slowestCommand
     ? `${cell(row, 'slowestCommandMs')} ${row.slowestCommand}`
     : 'under 1 ms';
@@ -56,7 +60,7 @@ function wideLine({ name, title, baseline }: WideCase, row: Row, rows: Rows): st
     againstPlain('handledRate'),
     row.failure ? '' : slowest,
     cell(row, 'peakRssMb'),
-    notes(row, WIDE_NOTES),
+    [notes(row, WIDE_NOTES), ...peerNotes].filter(Boolean).join('; '),
   ];
 }
 

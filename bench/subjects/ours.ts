@@ -31,7 +31,7 @@ async function isSettled(mode: Mode, setup: Setup, redis: Redis | Cluster): Prom
   if (mode === 'list' || setup.orderedKeys) {
     // These messages stand in lists until they are finished, and Redis removes an empty list.
     const [, lists] = await redis.scan(0, 'COUNT', 1_000_000, 'TYPE', 'list');
-    return lists.length === 0;
+    return lists.every((key) => key.includes('mq:inbox:'));
   }
   const forwarded = setup.handler === 'forward' ? [forwardedPattern(setup)] : [];
   return nothingPending(redis, [...patternsOf(setup), ...forwarded], groupsOf(setup));

@@ -29,14 +29,12 @@ export const HEADLINE: Case[] = [
   {
     name: 'together',
     title: 'Producer and consumer together',
-    rehearse: true,
     workload: together,
     subjects: ['ours', 'bullmq', 'bee-queue', 'streams-transporter', 'ours-pubsub', 'nest-redis'],
   },
   {
     name: 'send',
     title: 'Requests, 256 in flight',
-    rehearse: true,
     workload: together,
     subjects: ['ours', 'nest-redis', 'bullmq', 'streams-transporter'],
     scenario: { requests: true },
@@ -44,15 +42,13 @@ export const HEADLINE: Case[] = [
   {
     name: 'send-one',
     title: 'Requests, one at a time',
-    rehearse: true,
     workload: roundTrip,
-    subjects: ['ours', 'nest-redis', 'bullmq', 'streams-transporter'],
+    subjects: ['ours', 'nest-redis', 'bullmq', 'streams-transporter', 'bare-loop'],
     scenario: { requests: true },
   },
   {
     name: 'latency',
     title: 'Emit to handler at 1,000/s',
-    rehearse: true,
     workload: latencyAt(1000),
     subjects: ['ours', 'bullmq'],
   },

@@ -19,12 +19,15 @@ function vary(
     workload: backlog,
     subjects: ['ours'],
     baseline: 'plain',
+    favoursRedis: true,
   };
   return { ...plain, name, title, scenario, ...overrides };
 }
 
-const live = { workload: together, baseline: 'plain-together' };
-const requests = { workload: together, baseline: 'plain-send' };
+const live = { workload: together, baseline: 'plain-together', favoursRedis: false };
+const requests = { workload: together, baseline: 'plain-send', favoursRedis: false };
+/** Where the condition slows every library, a peer tells more than our plain case does. */
+const withPeer: Partial<WideCase> = { subjects: ['ours', 'bee-queue'] };
 
 // prettier-ignore
 export const WIDE: WideCase[] = [
@@ -46,8 +49,8 @@ export const WIDE: WideCase[] = [
   vary('flat', 'Flat entries', { flat: true }),
 
   vary('payload-100b', 'Payload of 100 B', { payloadBytes: 100 }),
-  vary('payload-10kb', 'Payload of 10 KB', { payloadBytes: 10_000 }, { messages: 30_000 }),
-  vary('payload-1mb', 'Payload of 1 MB', { payloadBytes: 1_000_000 }, { messages: 500, warmUpMessages: 10 }),
+  vary('payload-10kb', 'Payload of 10 KB', { payloadBytes: 10_000 }, { ...withPeer, messages: 30_000 }),
+  vary('payload-1mb', 'Payload of 1 MB', { payloadBytes: 1_000_000 }, { ...withPeer, messages: 500, warmUpMessages: 10 }),
   vary('patterns-200', '200 patterns', { patterns: 200 }),
   vary('groups-5', '5 groups in one process, all deliveries counted', { groups: 5 }),
 
@@ -56,9 +59,9 @@ export const WIDE: WideCase[] = [
   vary('validated', 'ValidationPipe and an interceptor', { validated: true }),
 
   vary('aof-everysec', 'AOF, everysec', { redis: 'aof-everysec' }),
-  vary('aof-always', 'AOF, always', { redis: 'aof-always' }),
+  vary('aof-always', 'AOF, always', { redis: 'aof-always' }, withPeer),
   vary('cluster', 'Cluster', { redis: 'cluster' }),
-  vary('network-1ms', 'Network delay of 1 ms each way', { redis: 'distant' }),
+  vary('network-1ms', 'Network delay of 1 ms each way', { redis: 'distant' }, withPeer),
 
   vary('backlog-100k', 'Backlog of 100,000', {}, { workload: deepBacklog, messages: 100_000 }),
   vary('backlog-1m', 'Backlog of 1,000,000', {}, { workload: deepBacklog, messages: 1_000_000 }),

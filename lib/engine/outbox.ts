@@ -8,7 +8,8 @@ import { Alarm, Backoff } from '../core/timing.js';
 
 /** What one script can store without holding Redis for more than a few milliseconds. */
 const MAX_BATCH = 400;
-const MAX_BATCH_BYTES = 512 * 1024;
+/** Below the size from which V8 gives a string pages of its own. */
+const MAX_BATCH_BYTES = 100 * 1024;
 /** This many leave before the end of the tick, so that Redis stores them while more are made. */
 const EARLY_EVENTS = 128;
 /** A request passes through more stages, and smaller batches keep all of them busy. */
@@ -76,8 +77,12 @@ export class Outbox {
     this.queued.push(parcel);
     this.neededUntil = parcel.deadline;
     if (!this.expiry.isSet) this.expiry.within(parcel.deadline - performance.now());
-    if (this.queued.length === (parcel.message.request ? EARLY_REQUESTS : EARLY_EVENTS))
-      this.flush();
+    const { request, bytes } = parcel.message;
+    const early = Math.min(
+      request ? EARLY_REQUESTS : EARLY_EVENTS,
+      Math.ceil(MAX_BATCH_BYTES / bytes),
+    );
+    if (this.queued.length === early) this.flush();
     this.flushSoon();
   }
 

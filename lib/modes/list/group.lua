@@ -156,5 +156,5 @@ end
 
 -- A list has no cursor, pending list, consumer records or history.
 local function nothing() end
-source.cursor, source.reclaim, source.forget = nothing, nothing, nothing
+source.cursor, source.sweep, source.forget = nothing, nothing, nothing
 source.inspect, source.trim = nothing, nothing

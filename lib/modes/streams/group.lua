@@ -4,9 +4,9 @@
 -- A consumer group. What a consumer holds is its part of the pending list, and an entry's idle time
 -- is its lease.
 
--- The idle time that marks a dead consumer's entries: longer than any lease.
-local ABANDONED_MS = 2 ^ 32
 local MAX_PENDING_READ = 100000
+-- XAUTOCLAIM looks at ten times COUNT entries, and takes over a microsecond for each.
+local SWEEP_PAGES, SWEEP_COUNT = 6, 16
 
 local group
 
@@ -72,12 +72,12 @@ function source.fields(ref)
 end
 
 -- XCLAIM takes an entry from whoever has it, so `refs` must come from XPENDING in the same script.
-local function setIdle(consumer, refs, idleMs)
+local function resetIdle(refs)
   local kept = 0
   for first = 1, #refs, MAX_ARGUMENTS do
     local slice = { unpack(refs, first, min(first + MAX_ARGUMENTS - 1, #refs)) }
-    slice[#slice + 1], slice[#slice + 2], slice[#slice + 3] = 'IDLE', idleMs, 'JUSTID'
-    kept = kept + #call('XCLAIM', queue, spec.group, consumer, 0, unpack(slice))
+    slice[#slice + 1] = 'JUSTID'
+    kept = kept + #call('XCLAIM', queue, spec.group, me, 0, unpack(slice))
   end
   -- From Redis 7 on, XCLAIM drops an entry that was deleted from the stream.
   report('deleted', #refs - kept)
@@ -104,41 +104,56 @@ function source.renew(refs)
     -- Most entries are young and will be done before the next renewal; they need no write.
     stale[#stale + 1] = idleMs and idleMs > spec.leaseMs / 30 and ref or nil
   end
-  setIdle(me, stale, 0)
+  resetIdle(stale)
   return lost[1] and lost
 end
 
--- Ages a dead consumer's entries, for XAUTOCLAIM to take. A silent one's age by themselves.
-function source.abandon(consumer, isAbsent, recovery)
-  if isAbsent and not recovery.budget.isSpent() then
-    local refs = {}
-    for index, row in ipairs(pending(consumer, '-', '+', recovery.budget.messages + 1)) do
-      refs[index] = row[1]
+-- Adds the refs that it gets to `claimed`, and returns the cursor to go on from.
+local function claim(idleMs, cursor, count, claimed)
+  local page = call('XAUTOCLAIM', queue, spec.group, me, digits(idleMs), cursor, 'COUNT', digits(count), 'JUSTID')
+  for _, ref in ipairs(page[2]) do
+    claimed[#claimed + 1] = ref
+  end
+  report('deleted', page[3] and #page[3] or 0)
+  return page[1]
+end
+
+-- Takes a consumer's entries that have been idle for `idleMs`. Each claim starts at one of them, so
+-- the time does not depend on how much other consumers hold.
+function source.abandon(consumer, idleMs, recovery)
+  ownGroup()
+  while not recovery.budget.isSpent() do
+    local count, claimed = recovery.budget.nextRead(), {}
+    local rows = call('XPENDING', queue, spec.group, 'IDLE', idleMs, '-', '+', count, consumer)
+    for _, row in ipairs(rows) do
+      claim(row[3], row[1], 1, claimed)
     end
-    setIdle(consumer, refs, ABANDONED_MS)
+    recovery.parkClaimed(claimed)
+    -- Redis drops an entry that was deleted without giving it to anyone, and that takes time too.
+    recovery.budget.messages = recovery.budget.messages - (#rows - #claimed)
+    if #rows < count then
+      break
+    end
   end
 end
 
--- Returns the cursor to go on from, or nil once the whole pending list has been seen.
-function source.reclaim(idleMs, cursor, recovery)
-  if ownGroup().pending == 0 then
-    return nil
-  end
-  -- A page can be empty long before the end: each looks at only ten times COUNT entries.
-  for _ = 1, 200 do
+-- Looks through a part of the pending list for any entry whose lease has run out, whoever has it.
+-- Returns the cursor to go on from, and whether that should be soon.
+function source.sweep(idleMs, cursor, recovery)
+  local hasFound = false
+  for _ = 1, ownGroup().pending > 0 and SWEEP_PAGES or 0 do
     if recovery.budget.isSpent() then
       break
     end
-    local count = min(recovery.budget.nextRead(), 32)
-    local page = call('XAUTOCLAIM', queue, spec.group, me, idleMs or ABANDONED_MS, cursor, 'COUNT', count, 'JUSTID')
-    recovery.parkClaimed(page[2])
-    report('deleted', page[3] and #page[3] or 0)
-    cursor = page[1]
+    local claimed = {}
+    cursor = claim(idleMs, cursor, min(recovery.budget.nextRead(), SWEEP_COUNT), claimed)
+    recovery.parkClaimed(claimed)
+    hasFound = hasFound or #claimed > 0
     if cursor == '0-0' then
       return nil
     end
   end
-  return cursor
+  return cursor, hasFound
 end
 
 -- DELCONSUMER discards pending entries, so the caller has checked that there are none.
@@ -147,8 +162,8 @@ function source.forget(consumer)
   call('XGROUP', 'DELCONSUMER', queue, spec.group, consumer)
 end
 
--- Looks after consumers that are not in `members`, such as other programs'. Returns whether anyone
--- else holds an entry.
+-- Looks after consumers that are not in `members`, such as other programs', and adds those that hold
+-- entries to `peers`. Returns whether anyone else holds an entry.
 function source.inspect(members, ownCount, peers)
   local alone = ownGroup().consumers <= 1 and group.pending == 0
   for _, values in ipairs(alone and {} or call('XINFO', 'CONSUMERS', queue, spec.group)) do

@@ -45,16 +45,22 @@ end
 function delayed.promote(bytes)
   local budget = newBudget(MAX_PROMOTED, bytes)
   local due = call('ZRANGEBYSCORE', delayedKey, '-inf', now(), 'LIMIT', 0, budget.messages)
-  local ids = {}
-  for index, member in ipairs(due) do
-    if budget.isSpent() then
-      break
+  local ids, append = {}, source.append
+  while #ids < #due and not budget.isSpent() do
+    local first = #ids + 1
+    for index = first, min(#ids + budget.nextRead(), #due) do
+      ids[index] = string.sub(due[index], SERIAL_DIGITS + 1)
     end
-    ids[index] = string.sub(member, SERIAL_DIGITS + 1)
-    local body = call('HGET', delayedBodiesKey, ids[index])
-    if body then
-      source.append(unpack(cmsgpack.unpack(string.sub(body, SERIAL_DIGITS + 1))))
-      budget.spend(#body)
+    local bodies = call('HMGET', delayedBodiesKey, unpack(ids, first))
+    for index = 1, #bodies do
+      local body = bodies[index]
+      if budget.isSpent() then
+        ids[first + index - 1] = nil
+      elseif body then
+        local _, fields = cmsgpack.unpack_one(body, SERIAL_DIGITS)
+        append(unpack(fields))
+        budget.spend(#body)
+      end
     end
   end
   if #ids > 0 then

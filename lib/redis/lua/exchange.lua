@@ -23,6 +23,8 @@ if #request.changes > 0 then
 end
 
 if request.demand then
+  -- A change takes about as long as four plain entries.
+  mostEntries = min(mostEntries, max(200, 1000 - 4 * #request.changes / CHANGE_LENGTH))
   summary.state, summary.wakeInMs = fetch(request.demand)
   summary.count, summary.bytes = taken.count, taken.bytes
   summary.identities = spec.idempotent and taken.count > 0 and idempotency.screen() or nil

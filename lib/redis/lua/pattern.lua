@@ -86,11 +86,14 @@ local function sizeOf(fields)
   return bytes
 end
 
+-- Each field name and value becomes a Lua string, however short it is.
+local MAX_READ_VALUES = 4000
+
 -- Keeps a script short. Sizes are unknown before a read, so reads start small and grow.
 local function newBudget(messages, bytes)
-  local budget, step, largest = { messages = messages }, 1, 1
+  local budget, step, largest, values = { messages = messages }, 1, 1, MAX_READ_VALUES
   function budget.isSpent()
-    return budget.messages <= 0 or bytes <= 0
+    return budget.messages <= 0 or bytes <= 0 or values <= 0
   end
   function budget.bytesLeft()
     return bytes
@@ -117,7 +120,7 @@ local function newBudget(messages, bytes)
       if mayShorten and #fields == 2 and fields[1] == MARKER then
         entry[2], size = fields[2], #fields[2]
       else
-        size = sizeOf(fields)
+        size, values = sizeOf(fields), values - #fields
       end
       bytes = bytes - size
       if size > largest then

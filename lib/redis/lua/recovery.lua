@@ -7,7 +7,7 @@
 -- runs by itself, and its consumer records each try beforehand.
 local SUSPECT_CRASHES = 2
 
-local recovery = { budget = newBudget(250, 1024 * 1024), reclaimed = 0 }
+local recovery = { budget = newBudget(200, 1024 * 1024), reclaimed = 0 }
 
 function recovery.park(ref, fields, crashes)
   if fields then
@@ -73,8 +73,9 @@ function recovery.releaseStrays(held, ownRefs)
   idempotency.unlockAll(me, setOf(held.identities))
 end
 
-function recovery.takeFrom(consumer, isAbsent)
+-- `idleMs` is how long a stream entry must have gone without renewal.
+function recovery.takeFrom(consumer, idleMs)
   idempotency.unlockAll(consumer, {})
   recovery.freeLines(consumer, {}, true)
-  source.abandon(consumer, isAbsent, recovery)
+  source.abandon(consumer, idleMs, recovery)
 end

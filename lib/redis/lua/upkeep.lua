@@ -58,7 +58,7 @@ for consumer in pairs(absent) do
   if call('EXISTS', unseenKey(consumer)) == 1 then
     absent[consumer] = nil
   else
-    recovery.takeFrom(consumer, true)
+    recovery.takeFrom(consumer, 0)
     departed[#departed + 1] = consumer
   end
 end
@@ -66,27 +66,32 @@ for consumer, leaseEnd in pairs(leaseEnds) do
   if consumer ~= me and not absent[consumer] then
     peers[#peers + 1] = consumer
     longestLeaseMs = max(longestLeaseMs, leaseEnd - now())
-    if request.leasesApply and leaseEnd < now() then
-      recovery.takeFrom(consumer, false)
-      departed[#departed + 1] = not isSubscribed(consumer) and consumer or nil
-    end
-    result.isContested = result.isContested or holdsAnything(consumer)
   end
 end
+for _, consumer in ipairs(peers) do
+  if request.leasesApply and leaseEnds[consumer] < now() then
+    recovery.takeFrom(consumer, longestLeaseMs)
+    departed[#departed + 1] = not isSubscribed(consumer) and consumer or nil
+  end
+  result.isContested = result.isContested or holdsAnything(consumer)
+end
 
-if request.leasesApply or #request.absent > 0 then
-  -- Until leases apply, only entries that were aged on purpose are old enough.
-  local idleMs = request.leasesApply and longestLeaseMs or nil
-  result.claimFrom = source.reclaim(idleMs, request.claimFrom, recovery)
+local isSweepRewarding
+if request.leasesApply then
+  result.claimFrom, isSweepRewarding = source.sweep(longestLeaseMs, request.claimFrom, recovery)
 end
 for _, consumer in ipairs(departed) do
   remove(consumer)
 end
+local memberCount = #peers
 result.isContested = source.inspect(leaseEnds, request.refCount, peers) or result.isContested
+for index = memberCount + 1, request.leasesApply and #peers or 0 do
+  source.abandon(peers[index], longestLeaseMs, recovery)
+end
 
 local isShort = result.isFull or request.isShortOfMemory
 local hasMoreToTrim = (request.trim or isShort) and source.trim(isShort)
-result.isUnfinished = recovery.budget.isSpent() or result.claimFrom ~= nil or hasMoreToTrim
+result.isUnfinished = recovery.budget.isSpent() or isSweepRewarding or hasMoreToTrim
 if request.leave then
   remove(me)
 end
