@@ -18,6 +18,8 @@ export interface Scenario {
   handlerOptions?: RedisMqHandlerOptions;
   /** The handler stands behind a ValidationPipe and an interceptor. */
   validated?: boolean;
+  /** Both sides have OpenTelemetry on. */
+  traced?: boolean;
   redis?: 'aof-everysec' | 'aof-always' | 'cluster' | 'distant';
 }
 

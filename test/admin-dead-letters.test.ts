@@ -187,3 +187,22 @@ test('a replay that Redis refuses leaves the dead letter', async () => {
   await expect(world.admin().replay(QUEUE)).rejects.toMatchObject({ code: 'CONFLICT' });
   expect(await pages()).toEqual([[1]]);
 });
+
+test('what a replay moved before Redis refused it is still delivered', async () => {
+  const [, id] = await world.abandon([1, 2]);
+  await world.redis.client.set(`mq:{job}:g:test:line:m${id}`, 'in the way');
+  await expect(world.admin().replay(QUEUE)).rejects.toMatchObject({ code: 'CONFLICT' });
+  const seen = new Recorder();
+  await world.serve([onEvent('job', (n) => seen.push(n))]);
+  expect(await seen.count(1)).toEqual([1]);
+});
+
+test('dead letters that are written together each keep their own error', async () => {
+  const reasons = ['a', 'a', 'b', 'a', 'c', 'c'];
+  await world.emit(reasons);
+  await world.abandon();
+  const { items } = await world.admin().deadLetters(QUEUE);
+  expect(items.map(({ data, error }) => [data, error.message])).toEqual(
+    reasons.map((reason) => [reason, reason]),
+  );
+});

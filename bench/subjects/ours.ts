@@ -14,6 +14,13 @@ export function connectionFor({ host, port, redis }: Setup): Cluster | string {
     : `redis://${host}:${port}`;
 }
 
+async function optionsFor(mode: Mode, setup: Setup): Promise<object> {
+  const instrumentation = setup.traced
+    ? (await import('./telemetry.js')).instrumentation
+    : undefined;
+  return { connection: connectionFor(setup), mode, instrumentation };
+}
+
 function recordFactory({ delayMs, copies, flat }: Setup): (message: Message) => unknown {
   if (delayMs) return (message) => new RedisMqRecordBuilder(message).setDelay(delayMs).build();
   if (copies) {
@@ -39,10 +46,10 @@ async function isSettled(mode: Mode, setup: Setup, redis: Redis | Cluster): Prom
 
 export function ours(mode: Mode): Subject {
   return {
-    producer: (setup) =>
+    producer: async (setup) =>
       nestProducer(
         setup,
-        { customClass: RedisMqClient, options: { connection: connectionFor(setup), mode } },
+        { customClass: RedisMqClient, options: await optionsFor(mode, setup) },
         recordFactory(setup),
       ),
 
@@ -51,7 +58,7 @@ export function ours(mode: Mode): Subject {
         groupsOf(setup).map(async (group, groupIndex) =>
           createMicroservice(
             setup,
-            { strategy: new RedisMqServer({ connection: connectionFor(setup), mode, group }) },
+            { strategy: new RedisMqServer({ ...(await optionsFor(mode, setup)), group }) },
             await routesFor(setup, (message) => onMessage(message, groupIndex)),
           ),
         ),

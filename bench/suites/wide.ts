@@ -57,6 +57,7 @@ export const WIDE: WideCase[] = [
   vary('handler-1ms', 'Handler takes 1 ms', { handlerMs: 1 }),
   vary('handler-50ms', 'Handler takes 50 ms', { handlerMs: 50 }, { messages: 1600, warmUpMessages: 64 }),
   vary('validated', 'ValidationPipe and an interceptor', { validated: true }),
+  vary('traced', 'OpenTelemetry, every message traced', { traced: true }),
 
   vary('aof-everysec', 'AOF, everysec', { redis: 'aof-everysec' }),
   vary('aof-always', 'AOF, always', { redis: 'aof-always' }, withPeer),

@@ -89,13 +89,18 @@ function encodeEnveloped(
   if (packet.metadata && typeof packet.metadata !== 'object') {
     throw invalidMessage('The dispatch hook must set `metadata` to an object of strings.');
   }
-  const headers = options?.headers ? { ...packet.metadata, ...options.headers } : packet.metadata;
+  const own = options?.headers;
+  const headers = own ? mergeHeaders(packet.metadata, own) : packet.metadata;
   const key = options?.key ?? inheritedKey;
   const body = toBody(serializer ? serializer.serialize(withContent(packet, data, headers)) : data);
   const extras = (headers ?? key) === undefined ? '' : JSON.stringify([headers, key, options?.id]);
   const bytes = byteLength(body) + (extras === '' ? 0 : byteLength(extras));
   return { body, bytes, isPacket: serializer !== undefined, key, headers, request: undefined };
 }
+
+/** Spreading two objects takes V8 many times as long as copying one. */
+const mergeHeaders = (first: Headers | undefined, second: Headers): Headers =>
+  first ? { ...first, ...second } : { ...second };
 
 function withContent(packet: Packet, data: unknown, headers: Headers | undefined): Packet {
   return Object.assign({}, packet, headers ? { data, metadata: headers } : { data });

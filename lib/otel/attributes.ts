@@ -4,6 +4,10 @@ import { describeError, RedisMqError } from '../core/errors.js';
 /** The instrumentation scope of every span and metric. */
 export const SCOPE = 'nestjs-redis-mq';
 
+/** Spreading two objects into one takes V8 several microseconds. */
+export const merge = (left: Attributes, right: Attributes | undefined): Attributes =>
+  Object.assign({}, left, right);
+
 export function queueAttributes(pattern: string, group = ''): Attributes {
   return {
     'messaging.system': 'redis',

@@ -11,7 +11,7 @@ import type { Attributes, Context, Link, Span, Tracer } from '@opentelemetry/api
 import { describeError } from '../core/errors.js';
 import type { RedisMqProcessing, RedisMqSending } from '../core/instrumentation.js';
 import type { Headers } from '../core/message.js';
-import { errorAttributes } from './attributes.js';
+import { errorAttributes, merge } from './attributes.js';
 
 // From the root: what is active when a message is read belongs to some earlier message.
 const contextIn = (headers: Readonly<Headers>): Context =>
@@ -69,10 +69,10 @@ export function startProcessing(
   const parent = only?.context ?? ROOT_CONTEXT;
   const options = {
     kind: SpanKind.CONSUMER,
-    attributes: {
-      ...attributes,
-      ...(only?.attributes ?? { 'messaging.batch.message_count': messages.length }),
-    },
+    attributes: merge(
+      attributes,
+      only?.attributes ?? { 'messaging.batch.message_count': messages.length },
+    ),
     links: sources.flatMap((source) => linksTo(source.context, source.attributes)),
   };
   const span = tracer.startSpan(`process ${pattern}`, options, parent);

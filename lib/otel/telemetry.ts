@@ -8,7 +8,13 @@ import type {
   RedisMqProcessing,
   RedisMqSending,
 } from '../core/instrumentation.js';
-import { errorAttributes, operationAttributes, queueAttributes, SCOPE } from './attributes.js';
+import {
+  errorAttributes,
+  merge,
+  operationAttributes,
+  queueAttributes,
+  SCOPE,
+} from './attributes.js';
 import { observeBacklog } from './backlog.js';
 import { Instruments } from './instruments.js';
 import { markFailed, startProcessing, startSending } from './spans.js';
@@ -54,16 +60,15 @@ export class RedisMqTelemetry implements RedisMqInstrumentation {
   }
 
   sending(message: RedisMqSending): ReturnType<RedisMqInstrumentation['sending']> {
-    const attributes = {
-      ...queueAttributes(message.pattern),
-      ...operationAttributes(message.operation, 'send'),
-    };
+    const attributes = merge(
+      queueAttributes(message.pattern),
+      operationAttributes(message.operation, 'send'),
+    );
     const span = startSending(this.tracer, message, attributes);
     const startedAt = performance.now();
     return ({ id, error }) => {
       const { sent, sendDuration } = this.instruments();
-      const labels =
-        error === undefined ? attributes : { ...attributes, ...errorAttributes(error) };
+      const labels = error === undefined ? attributes : merge(attributes, errorAttributes(error));
       sent.add(1, labels);
       sendDuration.record(secondsSince(startedAt), labels);
       if (id !== undefined) span.setAttribute('messaging.message.id', id);
@@ -79,16 +84,16 @@ export class RedisMqTelemetry implements RedisMqInstrumentation {
     const { consumed, processDuration, handled, failed } = this.instruments();
     const count = call.messages.length;
     const queue = queueAttributes(call.pattern, call.group);
-    const attributes = { ...queue, ...operationAttributes('process', 'process') };
+    const attributes = merge(queue, operationAttributes('process', 'process'));
     const { span, active } = startProcessing(this.tracer, call, attributes);
     const startedAt = performance.now();
     consumed.add(count, attributes);
     void context.with(active, run).then((result) => {
       // Tested by name, since a handler may throw undefined.
       const failure = 'error' in result ? errorAttributes(result.error) : undefined;
-      processDuration.record(secondsSince(startedAt), { ...attributes, ...failure }, active);
+      processDuration.record(secondsSince(startedAt), merge(attributes, failure), active);
       if (failure) {
-        failed.add(count, { ...queue, ...failure });
+        failed.add(count, merge(queue, failure));
         markFailed(span, result.error);
       } else if (result.isPostponed) {
         span.setAttribute('redis_mq.postponed', true);

@@ -28,6 +28,8 @@ export class Inbox {
   private reader: { onReply: (reply: IncomingReply) => void; keepMs: number } | undefined;
   private lists = 0;
   private taken: string;
+  /** The connection that `taken` belongs to. */
+  private socket: Redis['stream'] | undefined;
   /** Lists that a lost connection may have filled, and may go on filling. */
   private givenUp: string[] = [];
   private largestBytes = ROUND_BYTES;
@@ -47,18 +49,17 @@ export class Inbox {
   private async readAlways(keepMs: number): Promise<void> {
     const link = new BlockingLink(this.connections, this.key);
     const backoff = new Backoff();
-    let failure: unknown;
+    let hasFailed = false;
     while (!this.connections.isClosed) {
       try {
         // At maxmemory Redis refuses the blocking move, so there this is how replies are read.
-        const isFull = hasCode(failure, 'OUT_OF_MEMORY');
-        if (failure) await link.use((redis) => this.recover(redis, keepMs, !isFull));
+        if (hasFailed) await link.use((redis) => this.recover(redis, keepMs));
         await link.use((redis) => this.readRound(redis, keepMs));
-        failure = undefined;
+        hasFailed = false;
         // The requests that the last replies set off go out before the next round does.
         await new Promise(setImmediate);
       } catch (error) {
-        failure = error;
+        hasFailed = true;
         const codes = ['UNAVAILABLE', 'CLOSED', 'OUT_OF_MEMORY'] as const;
         if (!codes.some((code) => hasCode(error, code))) {
           this.connections.reporting.log.once('error', `Cannot read replies: ${messageOf(error)}`);
@@ -71,6 +72,7 @@ export class Inbox {
   private async readRound(redis: Redis, keepMs: number): Promise<void> {
     const { key, taken } = this;
     const length = Math.min(Math.ceil(ROUND_BYTES / this.largestBytes), MAX_MOVES);
+    this.socket ??= redis.stream;
     this.largestBytes /= 2;
     const move = (): Promise<void> => redis.brpoplpush(key, taken, BLOCK_MS / 1000).then(this.take);
     // After one has failed, the others may still take batches.
@@ -83,12 +85,12 @@ export class Inbox {
         ...Array.from({ length }, move),
       ]),
     ]);
-    const last = outcomes.findLast((outcome) => outcome.status === 'rejected');
-    if (last) throw last.reason;
+    for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
   }
 
-  private async recover(redis: Redis, keepMs: number, mayBeInUse: boolean): Promise<void> {
-    if (mayBeInUse) {
+  private async recover(redis: Redis, keepMs: number): Promise<void> {
+    if (this.socket !== redis.stream) {
+      this.socket = redis.stream;
       this.givenUp.push(this.taken);
       this.taken = this.connections.keys.takenReplies(this.name, ++this.lists);
     }

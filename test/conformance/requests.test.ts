@@ -271,7 +271,7 @@ inModes(STORED_MODES, (world) => {
 
   test('a client leaves nothing in Redis that does not expire', async () => {
     await world.serve([onRequest('ask', () => 1)]);
-    for (const _ of range(40)) await world.send('ask');
+    for (let count = 0; count < 40; count++) await world.send('ask');
     const keys = await world.redis.client.keys('*inbox*');
     expect(keys).toHaveLength(1);
     expect(await world.redis.client.pttl(keys[0]!)).toBeGreaterThan(0);

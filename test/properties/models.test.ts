@@ -119,6 +119,40 @@ describe.each(STORED_MODES)('against a model, on %s', (mode) => {
     await fc.assert(property, { seed: 20270102, numRuns: 12, endOnFailure: true });
   });
 
+  test('a backlog of any mix of sizes and forms arrives whole, on a retry too', async () => {
+    const message = fc.record({
+      size: fc.oneof({ arbitrary: fc.nat(40), weight: 12 }, fc.constantFrom(1000, 3000, 400_000)),
+      key: fc.constantFrom(undefined, 'k'),
+      fails: fc.boolean(),
+    });
+    const property = fc.asyncProperty(
+      fc.array(message, { minLength: 1, maxLength: 120, size: 'max' }),
+      fc.boolean(),
+      async (messages, idempotent) => {
+        const pattern = `job${run++}`;
+        const payloads = messages.map(({ size }, n) => `${n} ${'é'.repeat(size)}`);
+        const records = messages.map(({ key }, n) =>
+          key ? record(payloads[n]).setKey(key).build() : payloads[n],
+        );
+        const client = world.client();
+        await emitAll(client, pattern, records);
+        const seen = new Recorder<[number, boolean, string | undefined]>();
+        const handle = (data: string, context: RedisMqContext) => {
+          const n = parseInt(data);
+          if (messages[n]!.fails && context.getAttempt() === 1) throw new Error('Once more.');
+          seen.push([n, data === payloads[n], context.getKey()]);
+        };
+        const { app } = await world.serve([onEvent(pattern, handle, { retry, idempotent })]);
+        await seen.count(messages.length);
+        await Promise.all([app.close(), client.close()]);
+        expect(seen.items.sort(([left], [right]) => left - right)).toEqual(
+          messages.map(({ key }, n) => [n, true, key]),
+        );
+      },
+    );
+    await fc.assert(property, { seed: 20270102, numRuns: 10, endOnFailure: true });
+  });
+
   test('each id is stored once, as it was first emitted, unless it was cancelled', async () => {
     const step = fc.record({
       id: fc.nat(6),
