@@ -34,8 +34,6 @@ const REQUIRED = {
   retryStrategy: reconnectDelay,
   sentinelRetryStrategy: reconnectDelay,
   sentinelReconnectStrategy: () => 1000,
-  // A primary that was demoted answers READONLY; a new connection finds its successor.
-  reconnectOnError: (error: Error) => error.message.includes('READONLY'),
 } as const;
 
 /** Which Redis node holds a key. */
@@ -60,12 +58,16 @@ export interface Topology {
 
 function openClient(options: RedisOptions): Redis {
   const isDefault = options.connectTimeout === undefined || options.connectTimeout === 10_000;
-  return new Redis({
+  const redis: Redis = new Redis({
     sentinelCommandTimeout: SILENCE_MS,
     ...options,
     ...REQUIRED,
     connectTimeout: isDefault ? SILENCE_MS : options.connectTimeout,
+    // A primary that was demoted answers READONLY; a new connection finds its successor. Saying so
+    // for every refused command would pile up listeners on the socket.
+    reconnectOnError: (error) => error.message.includes('READONLY') && !redis.stream.writableEnded,
   });
+  return redis;
 }
 
 class SingleNode implements Topology {

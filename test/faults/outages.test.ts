@@ -3,9 +3,11 @@ import net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
 import { RedisMqRecordBuilder } from 'nestjs-redis-mq';
+import type { Redis } from 'ioredis';
 import { lastValueFrom } from 'rxjs';
 import { onEvent, onRequest } from '../support/app.js';
 import { HOST } from '../support/ports.js';
+import { startRedis } from '../support/redis-server.js';
 import { deferred, Recorder, until } from '../support/wait.js';
 import { range } from '../support/world.js';
 import { failureOf, scenario, sorted, STORED, type Scene } from './support/scene.js';
@@ -257,4 +259,25 @@ scenario(
     await scene.expectNoSpin();
     expect(seen.items).toEqual(['succeeds', 'fails', 'new', 'new']);
   },
+);
+
+scenario(
+  'a demoted primary is left once, however many commands it refuses',
+  async (scene) => {
+    const other = await startRedis();
+    scene.defer(() => other.stop());
+    const client = scene.client();
+    await client.connect();
+    const redis = client.unwrap<Redis>();
+    const { stream } = redis;
+    const listeners = stream.listenerCount('close');
+
+    await scene.redis.client.replicaof('127.0.0.1', other.port);
+    await Promise.allSettled(range(30).map((n) => redis.set('key', n)));
+    // ioredis adds a listener each time, and Node warns of a leak from the eleventh on.
+    expect(stream.writableEnded).toBe(true);
+    expect(stream.listenerCount('close')).toBeLessThanOrEqual(listeners + 1);
+    await scene.redis.client.replicaof('NO', 'ONE');
+  },
+  { modes: ['streams'] },
 );
