@@ -35,13 +35,19 @@ function lines.countRemoved(count)
   counted = counted - count
 end
 
--- `delayMs` applies if the record starts the line.
+-- `delayMs` applies if the record starts the line. Most lines get one record, which needs no table.
 function lines.append(name, record, delayMs)
   local records = recordsOf[name]
-  if records then
-    records[#records + 1] = record
+  if not records then
+    local place = #appended + 1
+    appended[place], recordsOf[name] = name, record
+    if delayMs > 0 then
+      delayOf[name] = delayMs
+    end
+  elseif type(records) == 'string' then
+    recordsOf[name] = { records, record }
   else
-    appended[#appended + 1], recordsOf[name], delayOf[#appended + 1] = name, { record }, delayMs
+    records[#records + 1] = record
   end
 end
 
@@ -53,18 +59,22 @@ end
 -- Has to come before the messages are removed from where they were.
 function lines.commit()
   local failure
+  local try, type = redis.pcall, type
   for index = 1, #appended do
     local name = appended[index]
-    local records = recordsOf[name]
-    local length = redis.pcall('RPUSH', linePrefix .. name, unpack(records))
-    failure = type(length) == 'table' and length.err
-    if failure then
+    local records, count, length = recordsOf[name], 1, nil
+    if type(records) == 'string' then
+      length = try('RPUSH', linePrefix .. name, records)
+    else
+      count, length = #records, try('RPUSH', linePrefix .. name, unpack(records))
+    end
+    if length == count then
+      lines.enqueue(name, delayOf[name] or 0)
+    elseif type(length) == 'table' then
+      failure = length.err
       break
     end
-    counted = counted + #records
-    if length == #records then
-      lines.enqueue(name, delayOf[index])
-    end
+    counted = counted + count
   end
   -- Even after a failure, or the lines that were started would be named nowhere.
   callSliced(scheduled, 'ZADD', scheduleKey)
