@@ -4,13 +4,13 @@ import { SUBJECTS } from './subjects/index.js';
 import { HEADLINE } from './suites/headline.js';
 import { WIDE } from './suites/wide.js';
 
-const SUITES = { headline: { cases: HEADLINE, runs: 3 }, wide: { cases: WIDE, runs: 1 } };
+const SUITES = { headline: HEADLINE, wide: WIDE };
 
 interface Flags {
   suite?: keyof typeof SUITES | 'all';
   case?: string[];
   subject?: string[];
-  runs?: number;
+  runs: number;
   scale: number;
   profile: boolean;
   write: boolean;
@@ -46,11 +46,7 @@ export function readPlan(): Plan {
     .addOption(
       new Option('--subject <names...>', 'only these subjects').choices(Object.keys(SUBJECTS)),
     )
-    .option(
-      '--runs <count>',
-      'runs of each subject (default: 3 in headline, 1 in wide)',
-      positive(Number.isInteger, 'whole number'),
-    )
+    .option('--runs <count>', 'runs of each subject', positive(Number.isInteger, 'whole number'), 3)
     .option(
       '--scale <factor>',
       'multiplies message counts and durations',
@@ -69,8 +65,8 @@ export function readPlan(): Plan {
   const chosen = flags.suite ?? (flags.case ? 'all' : 'headline');
   const suites = Object.entries(SUITES)
     .filter(([name]) => chosen === 'all' || chosen === name)
-    .map(([, { cases, runs }]) => ({
-      runs: flags.runs ?? runs,
+    .map(([, cases]) => ({
+      runs: flags.runs,
       cases: cases
         .filter(({ name }) => flags.case?.includes(name) ?? true)
         .map((benchCase) => ({
