@@ -177,6 +177,40 @@ scenario('a delayed message whose promotion fails still arrives', async (scene) 
   expect(seen.items).toEqual(['late']);
 });
 
+for (const denied of [['rpush'], ['rpush', 'xclaim']]) {
+  scenario(
+    `ordered messages arrive after Redis has refused ${denied.join(' and ')}`,
+    async (scene) => {
+      const { seen } = await scene.consume({}, { ordered: true });
+      const allow = (sign: string) =>
+        scene.redis.client.acl('SETUSER', 'default', ...denied.map((command) => sign + command));
+      await allow('-');
+      await scene.emit(range(20));
+      await scene.logs.count(1);
+      expect(seen.items).toEqual([]);
+
+      await allow('+');
+      await scene.drained();
+      expect(sorted(seen.items)).toEqual(range(20));
+    },
+  );
+}
+
+scenario(
+  'ordered messages that are finished stay so after a restart from the AOF',
+  async (scene) => {
+    const { seen } = await scene.consume({}, { ordered: true });
+    await scene.emit(range(20));
+    await scene.drained();
+    await scene.redis.kill();
+    await scene.redis.start();
+    await scene.emit([20]);
+    await scene.drained();
+    expect(seen.items).toEqual(range(21));
+  },
+  { redis: { args: ['--appendonly', 'yes', '--appendfsync', 'always'] } },
+);
+
 scenario(
   'a send() is answered if Redis returns in time, and fails by its deadline if not',
   async (scene) => {

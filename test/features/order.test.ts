@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { RejectMessageException } from 'nestjs-redis-mq';
+import { RedisMqAdmin, RejectMessageException } from 'nestjs-redis-mq';
 import type { RedisMqContext } from 'nestjs-redis-mq';
 import { onEvent } from '../support/app.js';
 import { deferred, Recorder, until } from '../support/wait.js';
@@ -60,6 +60,25 @@ describe('order per key', () => {
     expect(await seen.count(2)).toEqual(['ours', 'other']);
     gate.resolve();
     expect((await seen.count(3))[2]).toBe('theirs');
+  });
+
+  test('a message keyed by a field keeps its payload through a retry, a dead letter and a replay', async () => {
+    const seen = new Recorder();
+    const handle = (data: unknown) => {
+      seen.push(data);
+      if (seen.items.length < 3) throw new Error('twice');
+    };
+    const retry = { attempts: 2, initialMs: 10 };
+    await world.serve([onEvent('job', handle, { ordered: { by: 'userId' }, retry })]);
+    const admin = new RedisMqAdmin({ connection: world.redis.url });
+    world.defer(() => admin.close());
+    const [queue, data] = [{ pattern: 'job', group: 'test' }, { userId: 7 }];
+    await emit(world.client(), 'job', data);
+    await seen.count(2);
+    await admin.drained(queue);
+    expect((await admin.deadLetters(queue)).items).toMatchObject([{ data }]);
+    await admin.replay(queue);
+    expect(await seen.count(3)).toEqual([data, data, data]);
   });
 
   test('a stuck key with 100,000 messages behind it neither starves others nor fills the process', async () => {

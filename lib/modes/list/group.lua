@@ -108,6 +108,19 @@ function source.finish(refs, first, last)
   end
 end
 
+-- Calls `move` with a function like `source.read`, and `move` stores elsewhere all that it reads.
+function source.moveOut(move)
+  local refs = {}
+  move(function(count)
+    local entries = source.read(count)
+    for index = 1, #entries do
+      refs[#refs + 1] = entries[index][1]
+    end
+    return entries
+  end)
+  source.finish(refs, 1, #refs)
+end
+
 function source.holds(ref)
   return select(2, holdings())[ref] ~= nil
 end

@@ -34,17 +34,42 @@ function source.hasUnannounced()
   return false
 end
 
-function source.read(count)
-  local reply = redis.pcall('XREADGROUP', 'GROUP', spec.group, me, 'COUNT', count, 'STREAMS', queue, '>')
+local function readGroup(count, ...)
+  local reply = redis.pcall('XREADGROUP', 'GROUP', spec.group, me, 'COUNT', digits(count), ...)
   group = nil
   if reply and reply.err then
     if not string.find(reply.err, 'NOGROUP') then
       error(reply.err, 0)
     end
     ownGroup()
-    return source.read(count)
+    return readGroup(count, ...)
   end
   return reply and reply[1][2] or {}
+end
+
+function source.read(count)
+  return readGroup(count, 'STREAMS', queue, '>')
+end
+
+-- Calls `move` with a function like `source.read`, and `move` stores elsewhere all that it reads.
+-- Those entries become pending only if it fails, which spares an insert and an ACK for each.
+function source.moveOut(move)
+  -- Claims nothing. An ACL that forbids the rescue below has to stop the script before it reads.
+  ownGroup()
+  call('XCLAIM', queue, spec.group, me, '0', '0-0', 'JUSTID')
+  local reads = {}
+  local isMoved, failure = pcall(move, function(count)
+    reads[#reads + 1] = readGroup(count, 'NOACK', 'STREAMS', queue, '>')
+    return reads[#reads]
+  end)
+  if not isMoved then
+    for _, entries in ipairs(reads) do
+      for _, entry in ipairs(entries) do
+        call('XCLAIM', queue, spec.group, me, '0', entry[1], 'FORCE', 'JUSTID')
+      end
+    end
+    error(failure, 0)
+  end
 end
 
 function source.finish(refs, first, last)

@@ -1,7 +1,7 @@
 --@include redis/lua/pattern
 -- Reads keys and ids out of stored messages. The formats are in docs/wire-format.md.
 
-local byte, find, match = string.byte, string.find, string.match
+local byte, find, match, type = string.byte, string.find, string.match, type
 
 local function decodeObject(json)
   local ok, value = pcall(cjson.decode, json)
@@ -16,17 +16,23 @@ end
 -- That is the usual case, and it spares decoding the whole payload.
 local labels = {}
 local function plainMember(json, name)
-  labels[name] = labels[name] or '"' .. name .. '":'
-  local start, valueStart = find(json, labels[name], 1, true)
-  local before = start and start > 1 and byte(json, start - 1)
+  local label = labels[name]
+  if not label then
+    label = '"' .. name .. '":'
+    labels[name] = label
+  end
+  local start, labelEnd = find(json, label, 2, true)
+  local before = start and byte(json, start - 1)
   if (before == 44 or before == 123) and (find(json, '{', 2, true) or start) >= start then
-    local isText = byte(json, valueStart + 1) == 34
-    return match(json, isText and '^"([^"\\]*)"' or '^(%d+)[,}]', valueStart + 1)
+    return match(json, '^(%d+)[,}]', labelEnd + 1) or match(json, '^"([^"\\]*)"', labelEnd + 1)
   end
 end
 
 -- Returns the payload and meta texts, or nothing for a flat stream entry.
 local function openEnvelope(fields)
+  if type(fields) == 'string' then
+    return fields
+  end
   local first = fields[1]
   if first == MARKER and #fields > 1 then
     return fields[2], fields[4]
@@ -54,7 +60,11 @@ local function fieldOf(fields, name)
     end
     return nil
   end
-  local value = plainMember(payload, name) or decodeObject(payload)[name]
+  local value = plainMember(payload, name)
+  if value then
+    return value
+  end
+  value = decodeObject(payload)[name]
   local kind = type(value)
   if kind == 'string' then
     return value

@@ -9,7 +9,7 @@
 -- { ref, fields or a payload }, or that list in MessagePack.
 
 -- Each of these costs several commands, so fewer fit in a short script than plain entries do.
-local MAX_SORTED, MAX_LINES = 500, 200
+local MAX_SORTED, MAX_LINES = 700, 200
 local mostEntries = spec.idempotent and 400 or source.mostEntries
 -- While a backlog is being sorted, few lines are handed out, so that the others grow into runs.
 local LINES_WHILE_SORTING, ENOUGH_READY_LINES = 32, 4000
@@ -98,7 +98,7 @@ local function takeEntries(budget)
   while hasMore and not budget.isSpent() do
     local wanted, bytesBefore = budget.nextRead(), budget.bytesLeft()
     local entries = source.read(wanted)
-    local fitting = budget.spendOn(entries, not spec.idempotent)
+    local fitting = budget.spendOn(entries)
     hasMore = #entries == wanted
     if fitting < #entries then
       parkSurplus(entries, fitting + 1)

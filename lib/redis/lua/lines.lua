@@ -13,8 +13,13 @@ local function heldKey(consumer)
   return groupStem .. ':held:' .. consumer
 end
 
--- A record is four MessagePack values: ref, failures, crashes, fields.
-local packRecord, unpackRecord = cmsgpack.pack, cmsgpack.unpack
+-- A record is four MessagePack values: ref, failures, crashes, and the fields or a payload alone.
+local packRecord = cmsgpack.pack
+
+local function unpackRecord(record)
+  local ref, failures, crashes, fields = cmsgpack.unpack(record)
+  return ref, failures, crashes, type(fields) == 'string' and { MARKER, fields } or fields
+end
 
 -- Changes gather here, and `lines.commit` makes them with few commands.
 local appended, recordsOf, delayOf, readied, scheduled, counted = {}, {}, {}, {}, {}, 0

@@ -6,21 +6,23 @@
 -- keeps publish order across replicas. Returns whether the source may hold more.
 local function sortIntoLines(budget)
   local by, hasKeys, hasMore = spec.ordered.by, source.hasKeys, true
-  local nameOf, refs, count = {}, {}, 0
-  while hasMore and not budget.isSpent() do
-    local wanted = budget.nextRead()
-    local entries = source.read(wanted)
-    budget.spendOn(entries)
-    for index = 1, #entries do
-      local ref, fields = entries[index][1], entries[index][2]
-      local key = hasKeys and (by and fieldOf(fields, by) or not by and metaOf(fields, 'key')) or ''
-      nameOf[key] = nameOf[key] or 'k' .. safeName(key)
-      lines.append(nameOf[key], packRecord(ref, 0, 0, fields), 0)
-      refs[count + index] = ref
+  source.moveOut(function(read)
+    local nameOf, append = {}, lines.append
+    while hasMore and not budget.isSpent() do
+      local wanted = budget.nextRead()
+      local entries = read(wanted)
+      budget.spendOn(entries)
+      for index = 1, #entries do
+        local entry = entries[index]
+        local fields = entry[2]
+        local key = hasKeys and (by and fieldOf(fields, by) or not by and metaOf(fields, 'key')) or ''
+        local name = nameOf[key] or 'k' .. safeName(key)
+        nameOf[key] = name
+        append(name, packRecord(entry[1], 0, 0, fields), 0)
+      end
+      hasMore = #entries == wanted
     end
-    count, hasMore = count + #entries, #entries == wanted
-  end
-  lines.commit()
-  source.finish(refs, 1, #refs)
+    lines.commit()
+  end)
   return hasMore
 end

@@ -109,15 +109,15 @@ local function newBudget(messages, bytes)
       largest = size
     end
   end
-  -- Spends on { ref, fields } entries while bytes remain, and returns how many that was. With
-  -- `mayShorten`, the fields of an envelope with no meta give way to its payload alone.
-  function budget.spendOn(entries, mayShorten)
+  -- Spends on { ref, fields } entries while bytes remain, and returns how many that was. The
+  -- fields of an envelope with no meta give way to its payload alone, which is cheaper to pass on.
+  function budget.spendOn(entries)
     local count, length = 0, #entries
     while count < length and bytes > 0 do
       count = count + 1
       local entry = entries[count]
       local fields, size = entry[2], 0
-      if mayShorten and #fields == 2 and fields[1] == MARKER then
+      if #fields == 2 and fields[1] == MARKER then
         entry[2], size = fields[2], #fields[2]
       else
         size, values = sizeOf(fields), values - #fields
