@@ -52,7 +52,7 @@ export type Scripts = Record<
 >;
 
 function scriptsFor({ name }: Structure): Scripts {
-  const script = (file: string, source: 'source' | 'group'): Script =>
+  const script = (file: string, source: 'source' | 'group' | 'withdraw'): Script =>
     new Script(`redis/lua/${file}`, `modes/${name}/${source}`);
   return {
     exchange: script('exchange', 'group'),
@@ -61,7 +61,7 @@ function scriptsFor({ name }: Structure): Scripts {
     publish: script('publish', 'source'),
     cancel: script('cancel', 'source'),
     forget: script('forget', 'source'),
-    withdraw: script('withdraw', 'source'),
+    withdraw: script('withdraw', 'withdraw'),
   };
 }
 

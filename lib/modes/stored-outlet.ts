@@ -17,6 +17,8 @@ const RECEIPT_SLACK_MS = 10_000;
 /** Below this size the system call costs more than the batch, so several patterns share one. */
 const SMALL_BATCH = 16;
 const FULL_NOTICE_GAP_MS = 200;
+/** Where the two arguments of publish.lua stand that are known only once the messages are added. */
+const SHAPES_PLACE = 7;
 
 /** One producer's side of the scripts in redis/lua. */
 export class StoredOutlet implements Outlet {
@@ -113,10 +115,20 @@ export class StoredOutlet implements Outlet {
   private encode({ messages, sequence, after }: Batch): { values: Field[]; ownIds: string[] } {
     const { structure, session } = this.mode;
     const now = this.connections.now();
-    const values: Field[] = [this.key, this.stem, ''];
+    const values: Field[] = [
+      this.key,
+      this.stem,
+      this.producer,
+      String(sequence),
+      String(after ?? 0),
+      `ids${sequence % BATCH_WINDOW}`,
+      String(this.settings.timeoutMs + RECEIPT_SLACK_MS),
+      '',
+      '',
+    ];
     const shapes: number[] = [];
     const ownIds: string[] = [];
-    const extras: (string | number)[] = [];
+    const terms: (string | number)[] = [];
     const idPrefix = `${this.producer}-${sequence}-`;
     let hasUndelayed = false;
     messages.forEach((message, index) => {
@@ -128,7 +140,7 @@ export class StoredOutlet implements Outlet {
         message.id ?? (isDelayed || !structure.givesIds ? idPrefix + String(index) : undefined);
       if (id !== undefined) ownIds[index] = id;
       if (isDelayed || dedupeMs !== undefined) {
-        extras.push(index + 1, id ?? '', dedupeMs ?? -1, delayMs ?? -1, deliverAt ?? -1);
+        terms.push(index + 1, id ?? '', dedupeMs ?? -1, delayMs ?? -1, deliverAt ?? -1);
       }
       if (message.request) session.inbox.open(this.onReply, this.settings.timeoutMs);
       const fields = message.isFlat
@@ -143,17 +155,10 @@ export class StoredOutlet implements Outlet {
       shapes.push(structure.hasFields && !message.isFlat ? -fields.length : fields.length);
       for (const field of fields) values.push(field);
     });
-    values[2] = JSON.stringify({
-      sequence,
-      after,
-      hasUndelayed,
-      shapes,
-      extras,
-      producer: this.producer,
-      slot: `ids${sequence % BATCH_WINDOW}`,
-      rememberMs: String(this.settings.timeoutMs + RECEIPT_SLACK_MS),
-      channel: this.channel,
-    });
+    values[SHAPES_PLACE] = `[${shapes.join()}]`;
+    if (terms.length > 0) {
+      values[SHAPES_PLACE + 1] = JSON.stringify({ channel: this.channel, hasUndelayed, terms });
+    }
     return { values, ownIds };
   }
 

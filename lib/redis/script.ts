@@ -11,7 +11,7 @@ function expand(name: string, source: string, included: Set<string>): string {
   const text = LUA[path];
   if (text === undefined) throw new Error(`There is no Lua file "${path}".`);
   return text
-    .replace(/^--@include (\S+)\r?\n/gm, (_, next: string) => expand(next, source, included))
+    .replace(/^ *--@include (\S+)\r?\n/gm, (_, next: string) => expand(next, source, included))
     .replace(/^\s*--.*\r?\n/gm, '');
 }
 

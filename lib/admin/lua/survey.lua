@@ -1,4 +1,4 @@
---@include modes/streams/source
+--@include modes/streams/info
 --@include redis/lua/delayed
 -- What Redis knows of a pattern, whatever its mode.
 --

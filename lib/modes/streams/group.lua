@@ -1,5 +1,6 @@
 --@include redis/lua/group
 --@include modes/streams/source
+--@include modes/streams/info
 --@include modes/streams/retention
 -- A consumer group. What a consumer holds is its part of the pending list, and an entry's idle time
 -- is its lease.

@@ -1,4 +1,4 @@
---@include modes/streams/source
+--@include modes/streams/info
 -- Removes history that every group has finished. MAXLEN would not do: it removes owed entries too.
 
 local MAX_TRIMMED = 20000

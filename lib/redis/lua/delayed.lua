@@ -3,7 +3,7 @@
 -- Messages that join the pattern's stream or list later. A member of the sorted set is a serial
 -- number and the id; the number keeps messages that are due together in publish order.
 
-local delayedKey, delayedBodiesKey = stem .. ':delayed', stem .. ':delayed:bodies'
+local delayedBodiesKey = stem .. ':delayed:bodies'
 local SERIAL_DIGITS, MAX_PROMOTED = 12, 400
 local delayed = {}
 

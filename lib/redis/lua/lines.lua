@@ -110,12 +110,12 @@ end
 
 -- Milliseconds until a line or a delayed message is due, or nil if none waits.
 function lines.nextDue()
-  if call('EXISTS', readyKey, scheduleKey, stem .. ':delayed') == 0 then
+  if call('EXISTS', readyKey, scheduleKey, delayedKey) == 0 then
     return nil
   end
   if call('EXISTS', readyKey) == 1 then
     return 0
   end
-  local due = min(firstScore(scheduleKey) or math.huge, firstScore(stem .. ':delayed') or math.huge)
+  local due = min(firstScore(scheduleKey) or math.huge, firstScore(delayedKey) or math.huge)
   return max(0, due - now())
 end

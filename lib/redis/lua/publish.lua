@@ -1,80 +1,51 @@
---@include redis/lua/delayed
+--@include source
 -- Stores a producer's batch. Its receipt is kept for a while, so a resend stores nothing twice.
+-- A single request waits for all of this, so the usual batch decodes little and defines few functions.
 --
--- ARGV[1]    JSON: { producer, sequence, after?, slot, rememberMs, channel, hasUndelayed, shapes, extras }
---            shapes[i] is how many values message i has. If negative, they are a stream envelope's
---            payload and meta, whose field names are added here: each argument costs time.
---            extras has five values for each message that is deduplicated or delayed: its index, id,
---            dedupeMs, delayMs and deliverAt, with -1 for what it lacks.
--- ARGV[2..]  the values of all messages
--- Returns    the ids that the source gave, separated by spaces; a leading "+" marks a new producer
+-- ARGV[1..5]  the producer, the batch's number, that of the batch it must follow or 0, the field for
+--             its receipt, and for how many milliseconds to keep that
+-- ARGV[6]     JSON: how many values each message has. If negative, they are a stream envelope's
+--             payload and meta, whose field names are added here: each argument costs time.
+-- ARGV[7]     the request of publish-extras.lua, or '' if no message is deduplicated or delayed
+-- ARGV[8..]   the values of all messages
+-- Returns     the ids that the source gave, separated by spaces; a leading "+" marks a new producer
 
-local batch = cjson.decode(ARGV[1])
-local receiptsKey = stem .. ':sent:' .. batch.producer
-local stored = tonumber(call('HGET', receiptsKey, 'sequence'))
+local producer, sequence, after, slot, rememberMs, shapesJson, extrasJson = unpack(ARGV, 1, 7)
+local receiptsKey = stem .. ':sent:' .. producer
+local stored = tonumber(call('HGET', receiptsKey, 'sequence')) or 0
 
-if stored and stored >= batch.sequence then
+if stored >= tonumber(sequence) then
   -- Being a write, this also gives a WAIT that follows something to wait for.
-  call('PEXPIRE', receiptsKey, batch.rememberMs)
-  return call('HGET', receiptsKey, batch.slot)
+  call('PEXPIRE', receiptsKey, rememberMs)
+  return call('HGET', receiptsKey, slot)
 end
-if batch.after and (stored or 0) < batch.after then
+if stored < tonumber(after) then
   return redis.error_reply('TRYAGAIN the batch before this one was not stored')
 end
-if not stored or #batch.extras > 0 then
-  claimMode(source.mode, source.keyType)
-  call('HSET', stem .. ':info', 'written', 1)
+
+local store, finish = source.append, nil
+if stored == 0 or extrasJson ~= '' or call('EXISTS', delayedKey) == 1 then
+  --@include redis/lua/publish-extras
+  store, finish = extras.store, extras.finish
 end
 
--- What is already due goes first, even if every consumer is busy or away.
-if batch.hasUndelayed and call('EXISTS', delayedKey) == 1 then
-  delayed.promote(1024 * 1024)
-end
-
-local function fieldsAt(first, shape)
-  if shape == -1 then
-    return MARKER, ARGV[first]
-  elseif shape == -2 then
-    return MARKER, ARGV[first], 'meta', ARGV[first + 1]
-  end
-  return unpack(ARGV, first, first + shape - 1)
-end
-
-local ids, later, seen, first, nextExtra = {}, {}, {}, 2, 1
-local shapes, extras, append = batch.shapes, batch.extras, source.append
+local ids, shapes, values, first = {}, cjson.decode(shapesJson), ARGV, 8
 for index = 1, #shapes do
   local shape = shapes[index]
-  if extras[nextExtra] ~= index then
-    ids[index] = append(fieldsAt(first, shape))
+  if shape == -1 then
+    ids[index] = store(MARKER, values[first])
+  elseif shape == -2 then
+    ids[index] = store(MARKER, values[first], 'meta', values[first + 1])
   else
-    local id, dedupeMs, delayMs, deliverAt = unpack(extras, nextExtra + 1, nextExtra + 4)
-    local seenKey = dedupeMs >= 0 and stem .. ':seen:' .. id
-    local dueAt = deliverAt >= 0 and deliverAt or delayMs >= 0 and now() + delayMs + 1
-    ids[index], nextExtra = '', nextExtra + 5
-    if not (seenKey and (seen[seenKey] or call('EXISTS', seenKey) == 1)) then
-      if not dueAt then
-        append(fieldsAt(first, shape))
-      elseif not (seenKey and delayed.has(id)) then
-        later[#later + 1] = { id, dueAt, cmsgpack.pack({ fieldsAt(first, shape) }) }
-      end
-      if seenKey then
-        seen[seenKey] = digits(dedupeMs)
-      end
-    end
+    ids[index] = store(unpack(values, first, first + shape - 1))
   end
   first = first + (shape < 0 and -shape or shape)
 end
-
-local dueInMs = #later > 0 and delayed.addAll(later)
-if dueInMs then
-  redis.pcall('PUBLISH', batch.channel, cjson.encode({ kind = 'due', inMs = dueInMs }))
-end
--- Last, so that an id is never marked as seen without its message.
-for seenKey, dedupeMs in pairs(seen) do
-  call('SET', seenKey, '1', 'PX', dedupeMs)
+if finish then
+  finish()
 end
 
 local receipt = table.concat(ids, ' ')
-call('HSET', receiptsKey, 'sequence', batch.sequence, batch.slot, receipt)
-call('PEXPIRE', receiptsKey, batch.rememberMs)
-return stored and receipt or '+' .. receipt
+call('HSET', receiptsKey, 'sequence', sequence, slot, receipt)
+call('PEXPIRE', receiptsKey, rememberMs)
+return stored > 0 and receipt or '+' .. receipt

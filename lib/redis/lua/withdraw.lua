@@ -1,4 +1,3 @@
---@include redis/lua/pattern
 --@include source
 -- Takes back a request whose caller has gone, and tells any consumer that already has it.
 --

@@ -1,0 +1,21 @@
+--@include redis/lua/pattern
+
+-- XINFO answers with alternating names and values.
+local function named(values)
+  local object = {}
+  for index = 1, #values, 2 do
+    object[values[index]] = values[index + 1]
+  end
+  return object
+end
+
+local function allGroups()
+  local reply, groups = redis.pcall('XINFO', 'GROUPS', queue), {}
+  if failed(reply) and not string.find(reply.err, 'no such key') then
+    error(reply.err, 0)
+  end
+  for index, values in ipairs(reply) do
+    groups[index] = named(values)
+  end
+  return groups
+end
