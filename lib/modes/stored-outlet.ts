@@ -155,7 +155,8 @@ export class StoredOutlet implements Outlet {
       shapes.push(structure.hasFields && !message.isFlat ? -fields.length : fields.length);
       for (const field of fields) values.push(field);
     });
-    values[SHAPES_PLACE] = `[${shapes.join()}]`;
+    // Not join(): its result can take two bytes per character, and then so does the whole command.
+    values[SHAPES_PLACE] = JSON.stringify(shapes);
     if (terms.length > 0) {
       values[SHAPES_PLACE + 1] = JSON.stringify({ channel: this.channel, hasUndelayed, terms });
     }
