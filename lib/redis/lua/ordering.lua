@@ -7,7 +7,7 @@
 local function sortIntoLines(budget)
   local by, hasKeys, hasMore = spec.ordered.by, source.hasKeys, true
   source.moveOut(function(read)
-    local nameOf, append = {}, lines.append
+    local append = lines.append
     while hasMore and not budget.isSpent() do
       local wanted = budget.nextRead()
       local entries = read(wanted)
@@ -16,9 +16,7 @@ local function sortIntoLines(budget)
         local entry = entries[index]
         local fields = entry[2]
         local key = hasKeys and (by and fieldOf(fields, by) or not by and metaOf(fields, 'key')) or ''
-        local name = nameOf[key] or 'k' .. safeName(key)
-        nameOf[key] = name
-        append(name, packRecord(entry[1], 0, 0, fields), 0)
+        append('k' .. safeName(key), packRecord(entry[1], 0, 0, fields), 0)
       end
       hasMore = #entries == wanted
     end
