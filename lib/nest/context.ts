@@ -17,12 +17,18 @@ export class RedisMqContext extends BaseRpcContext<readonly [pattern: string]> {
   // Private to the language, so that logging a context does not print the engine and its payloads.
   readonly #host: ContextHost;
   readonly #job: Job;
+  #thrown: { error: unknown } | undefined = undefined;
 
   /** @internal */
   constructor(args: readonly [string], host: ContextHost, job: Job) {
     super(args);
     this.#host = host;
     this.#job = job;
+  }
+
+  /** @internal Keeps and returns the first error given for a context: the one its handler threw. */
+  static firstError(context: RedisMqContext, error: unknown): unknown {
+    return (context.#thrown ??= { error }).error;
   }
 
   /** The handler's pattern; an object pattern as Nest's JSON text. */

@@ -5,7 +5,6 @@ import { RedisMqContext } from './context.js';
 // for the original. Every exception passes RpcExceptionsHandler.handle on its way to the filters, so
 // this looks there. It changes nothing, and ignores the messages of other transports.
 
-const originals = new WeakMap<RedisMqContext, { error: unknown }>();
 let isObserving = false;
 
 export function observeErrors(): void {
@@ -17,11 +16,7 @@ export function observeErrors(): void {
   prototype.handle = function (...args): ReturnType<typeof handle> {
     const [error, host] = args;
     const context = host.getArgs<unknown[]>().find((value) => value instanceof RedisMqContext);
-    if (context && !originals.has(context)) originals.set(context, { error });
+    if (context) RedisMqContext.firstError(context, error);
     return handle.apply(this, args);
   };
-}
-
-export function originalError(context: RedisMqContext, masked: unknown): unknown {
-  return originals.has(context) ? originals.get(context)?.error : masked;
 }

@@ -2,9 +2,8 @@ import { HttpException } from '@nestjs/common';
 import { RpcException } from '@nestjs/microservices';
 import { describeError } from '../core/errors.js';
 import type { Outcome } from '../engine/job.js';
-import type { RedisMqContext } from './context.js';
+import { RedisMqContext } from './context.js';
 import { signalOf } from './exceptions.js';
-import { originalError } from './original-error.js';
 
 /** Nest's exceptions keep their details apart from their message; a dead letter needs them. */
 function withDetails(error: unknown): unknown {
@@ -25,7 +24,7 @@ function withDetails(error: unknown): unknown {
 
 /** What a handler's failure means, given the error as Nest's filters left it. */
 export function outcomeOf(context: RedisMqContext, masked: unknown): Outcome {
-  const original = originalError(context, masked);
+  const original = RedisMqContext.firstError(context, masked);
   const signal = signalOf(masked) ?? signalOf(original);
   if (signal?.redisMq === 'retry-later') {
     return { kind: 'later', delayMs: Math.ceil(signal.delayMs ?? 0) };
