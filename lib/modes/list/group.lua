@@ -63,6 +63,12 @@ function source.read(count)
   return entries
 end
 
+local function dropOldest(count, elementsKey, elementRefsKey)
+  local isUsedUp = call('LLEN', elementRefsKey) <= count
+  shorten(elementsKey, 0, -count - 1, isUsedUp)
+  shorten(elementRefsKey, 0, -count - 1, isUsedUp)
+end
+
 -- Messages mostly finish oldest first, and then come off the end in one step.
 local function finishOldest(refs, first, last)
   local count = last - first + 1
@@ -72,8 +78,7 @@ local function finishOldest(refs, first, last)
       return false
     end
   end
-  call('LTRIM', backupKey, 0, -count - 1)
-  call('LTRIM', refsKey, 0, -count - 1)
+  dropOldest(count, backupKey, refsKey)
   ownRefs = nil
   return true
 end
@@ -94,10 +99,8 @@ function source.finish(refs, first, last)
   -- An element may be any string, so the mark for removal includes what no producer can know.
   local mark = 'finished:' .. me .. now()
   for _, key in ipairs({ backupKey, refsKey }) do
-    if length == 0 then
-      call('DEL', key)
-    elseif length < #all then
-      call('LTRIM', key, 0, length - 1)
+    if length < #all then
+      shorten(key, 0, length - 1, length == 0)
     end
     for index in pairs(isFinished) do
       call('LSET', key, index, mark)
@@ -159,8 +162,7 @@ function source.abandon(consumer, _, recovery)
     count = count + 1
   end
   lines.commit()
-  call('LTRIM', elementsKey, 0, -count - 1)
-  call('LTRIM', elementRefsKey, 0, -count - 1)
+  dropOldest(count, elementsKey, elementRefsKey)
 end
 
 function source.hasUnannounced()

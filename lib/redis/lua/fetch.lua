@@ -76,7 +76,7 @@ local function takeLines(demand, budget, limit)
   end
   if visited > 0 then
     callSliced(held, 'HSET', heldKey(me))
-    call('LTRIM', readyKey, visited, -1)
+    shorten(readyKey, visited, -1, call('LLEN', readyKey) == visited)
   end
   return visited == limit
 end

@@ -31,6 +31,17 @@ local function callSliced(values, command, key)
   return replies
 end
 
+-- Keeps a list's items from `first` to `last`, or deletes it if `isUsedUp`. LTRIM alone would do that
+-- too, but after a crash Redis can replay a part of one script twice from its AOF. A DEL then removes
+-- the surplus, which would otherwise stay for good and block its line.
+local function shorten(key, first, last, isUsedUp)
+  if isUsedUp then
+    call('DEL', key)
+  else
+    call('LTRIM', key, digits(first), digits(last))
+  end
+end
+
 local function failed(reply)
   return type(reply) == 'table' and reply.err
 end

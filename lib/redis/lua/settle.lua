@@ -15,7 +15,7 @@ local CHANGE_LENGTH = 7
 
 -- Returns the refs whose change was not made. `errors` are JSON texts.
 local function settle(changes, errors)
-  local refused, finished, released, shortened, held = {}, {}, {}, {}, nil
+  local refused, finished, released, held = {}, {}, {}, nil
 
   -- Does what a verdict needs before its message is removed. Returns failures, crashes and delayMs
   -- if the message is to be kept.
@@ -63,19 +63,19 @@ local function settle(changes, errors)
       fields = kind ~= 'done' and select(4, unpackRecord(head))
     end
     local failures, crashes, delayMs = carryOut(ref, name, fields, kind, count, ...)
+    local isUsedUp = false
     if failures then
       call('LSET', key, '0', packRecord(ref, failures, crashes, fields))
     else
       count = kind == 'done' and count or 1
-      call('LTRIM', key, digits(count), '-1')
+      isUsedUp = call('LLEN', key) <= count
+      shorten(key, count, -1, isUsedUp)
       lines.countRemoved(count)
     end
     if release or failures and kind == 'dead' then
       held[name], released[#released + 1] = nil, name
-      if failures then
-        lines.enqueue(name, delayMs)
-      else
-        shortened[#shortened + 1] = key
+      if not isUsedUp then
+        lines.enqueue(name, delayMs or 0)
       end
     end
     return true
@@ -85,13 +85,6 @@ local function settle(changes, errors)
     local settleOne = changes[first + 1] and settleLine or settleEntry
     if not settleOne(unpack(changes, first, first + CHANGE_LENGTH - 1)) then
       refused[#refused + 1] = changes[first]
-    end
-  end
-  -- Often all of them are used up, or none is.
-  local left = #shortened > 0 and call('EXISTS', unpack(shortened)) or 0
-  for _, key in ipairs(left > 0 and shortened or {}) do
-    if left == #shortened or call('EXISTS', key) == 1 then
-      lines.enqueue(string.sub(key, #linePrefix + 1), 0)
     end
   end
   lines.commit()
