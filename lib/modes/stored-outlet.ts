@@ -17,8 +17,6 @@ const RECEIPT_SLACK_MS = 10_000;
 /** Below this size the system call costs more than the batch, so several patterns share one. */
 const SMALL_BATCH = 16;
 const FULL_NOTICE_GAP_MS = 200;
-/** Where the two arguments of publish.lua stand that are known only once the messages are added. */
-const SHAPES_PLACE = 7;
 
 /** One producer's side of the scripts in redis/lua. */
 export class StoredOutlet implements Outlet {
@@ -115,17 +113,7 @@ export class StoredOutlet implements Outlet {
   private encode({ messages, sequence, after }: Batch): { values: Field[]; ownIds: string[] } {
     const { structure, session } = this.mode;
     const now = this.connections.now();
-    const values: Field[] = [
-      this.key,
-      this.stem,
-      this.producer,
-      String(sequence),
-      String(after ?? 0),
-      `ids${sequence % BATCH_WINDOW}`,
-      String(this.settings.timeoutMs + RECEIPT_SLACK_MS),
-      '',
-      '',
-    ];
+    const values: Field[] = [];
     const shapes: number[] = [];
     const ownIds: string[] = [];
     const terms: (string | number)[] = [];
@@ -155,12 +143,19 @@ export class StoredOutlet implements Outlet {
       shapes.push(structure.hasFields && !message.isFlat ? -fields.length : fields.length);
       for (const field of fields) values.push(field);
     });
-    // Not join(): its result can take two bytes per character, and then so does the whole command.
-    values[SHAPES_PLACE] = JSON.stringify(shapes);
-    if (terms.length > 0) {
-      values[SHAPES_PLACE + 1] = JSON.stringify({ channel: this.channel, hasUndelayed, terms });
-    }
-    return { values, ownIds };
+    const head: Field[] = [
+      this.key,
+      this.stem,
+      this.producer,
+      String(sequence),
+      String(after ?? 0),
+      `ids${sequence % BATCH_WINDOW}`,
+      String(this.settings.timeoutMs + RECEIPT_SLACK_MS),
+      // Not join(): its result can take two bytes per character, and then so does the whole command.
+      JSON.stringify(shapes),
+      terms.length > 0 ? JSON.stringify({ channel: this.channel, hasUndelayed, terms }) : '',
+    ];
+    return { values: head.concat(values), ownIds };
   }
 
   /** Idle consumers would not notice for a while that their finished history is in the way. */

@@ -208,7 +208,7 @@ scenario(
     await scene.drained();
     expect(seen.items).toEqual(range(21));
   },
-  { redis: { args: ['--appendonly', 'yes', '--appendfsync', 'always'] } },
+  { redis: { aof: true } },
 );
 
 scenario(

@@ -49,7 +49,7 @@ for (const { after, command, keyEnd } of CUTS) {
       await redis.restart();
       await scene.emit(['third']);
       // A list's message is taken before it is sorted, so the half of a script can bring it back.
-      const mayRepeat = scene.mode === 'list' ? 'first' : undefined;
+      const mayRepeat = scene.mode === 'list' && keyEnd === ':ready' ? 'first' : undefined;
       expect((await consumeAll()).filter((name) => name !== mayRepeat)).toEqual(['third']);
       expect(await redis.client.keys('*:g:test:[lrhb]*')).toEqual([]);
     },
