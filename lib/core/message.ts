@@ -75,9 +75,15 @@ export interface IncomingReply {
 export const byteLength = (field: Field): number =>
   typeof field === 'string' ? Buffer.byteLength(field) : field.length;
 
+/** Valid JSON that is stored as it was written, so that no number in it is rounded or respelt. */
+export class JsonText {
+  constructor(readonly text: string) {}
+}
+
 /** A Buffer stays bytes; all else becomes JSON. */
 export function toBody(value: unknown): Field {
   if (value instanceof Uint8Array) return Buffer.from(value);
+  if (value instanceof JsonText) return value.text;
   let json: string | undefined;
   try {
     json = JSON.stringify(value);

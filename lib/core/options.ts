@@ -46,6 +46,11 @@ export interface RedisMqCommonOptions {
    * @defaultValue `false`
    */
   allowEviction?: boolean | undefined;
+  /**
+   * How long `listen()` and `connect()` wait for a Redis that is not up yet.
+   * @defaultValue 10 000
+   */
+  startTimeoutMs?: Numeric | undefined;
 }
 
 /** Options that can be set for the whole server and, in a decorator's extras, for one handler. */
@@ -124,6 +129,7 @@ export interface CommonSettings {
   prefix: string;
   maxMessageBytes: number;
   allowEviction: boolean;
+  startTimeoutMs: number;
 }
 
 export interface ProducerSettings {

@@ -1,12 +1,7 @@
 import * as is from './checks.js';
+import { connection } from './connection.js';
 import { messageOf, quote, RedisMqError } from './errors.js';
-import type {
-  CommonSettings,
-  Feature,
-  ProducerSettings,
-  QueueSettings,
-  RedisMqConnection,
-} from './options.js';
+import type { CommonSettings, Feature, ProducerSettings, QueueSettings } from './options.js';
 import { MAX_TIMER_MS } from './timing.js';
 
 const MIB = 1024 * 1024;
@@ -21,24 +16,6 @@ export const PRODUCER_DEFAULTS: ProducerSettings = {
   dedupeWindowMs: HOUR_MS,
   maxBufferBytes: 64 * MIB,
   confirm: undefined,
-};
-
-const connection: is.Check<RedisMqConnection> = (value, path) => {
-  if (typeof value === 'object' && !Array.isArray(value) && !(value instanceof URL)) {
-    const fix = ['url', 'uri', 'nodes'].find((key) => Object.hasOwn(value as object, key));
-    if (fix === undefined) return value as object;
-    throw is.invalid(`${path}.${fix}`, `is unknown: give the URL or a Cluster as ${quote(path)}`);
-  }
-  const url = typeof value === 'string' || value instanceof URL ? String(value).trim() : '';
-  if (/^rediss?:\/\/[^#]+$/.test(url) && URL.canParse(url)) {
-    if (/^\/?\d*$/.test(new URL(url).pathname)) return url;
-  }
-  // The value is not quoted, since it may hold a password.
-  throw is.invalid(
-    path,
-    'must be a URL such as redis://user:password@host:6379/0 (percent-encode the password), ' +
-      'ioredis options, or an ioredis Redis or Cluster',
-  );
 };
 
 const prefix: is.Check<string> = (value, path) => {
@@ -60,6 +37,7 @@ const COMMON = {
   deserializer: is.withMethod('deserialize'),
   maxMessageBytes: is.wholeNumber(1, 256 * MIB),
   allowEviction: is.flag,
+  startTimeoutMs: is.wholeNumber(0, MAX_TIMER_MS),
 };
 
 const CONSUME = {
@@ -128,6 +106,7 @@ function commonSettings(given: ReturnType<typeof checkCommon>): CommonSettings {
     prefix: given.prefix ?? '',
     maxMessageBytes: given.maxMessageBytes ?? 16 * MIB,
     allowEviction: given.allowEviction ?? false,
+    startTimeoutMs: given.startTimeoutMs ?? 10_000,
   };
 }
 

@@ -1,3 +1,6 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import { hasCode } from './errors.js';
+
 /** The longest delay that `setTimeout` honours. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
@@ -51,6 +54,22 @@ export class Backoff {
     this.failedAt = now;
     this.pauseMs = isRepeat ? Math.min(this.pauseMs * 2, LONGEST_PAUSE_MS) : FIRST_PAUSE_MS;
     return this.pauseMs;
+  }
+}
+
+/** Tries `work` again after each `UNAVAILABLE`, for as long as `isWanted` says so. */
+export async function retryWhileUnavailable<T>(
+  work: () => Promise<T>,
+  isWanted: () => boolean,
+): Promise<T> {
+  const backoff = new Backoff();
+  for (;;) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!hasCode(error, 'UNAVAILABLE') || !isWanted()) throw error;
+    }
+    await pause(backoff.next(), undefined, { ref: false });
   }
 }
 

@@ -1,9 +1,8 @@
-import { setTimeout as pause } from 'node:timers/promises';
 import { hasCode, messageOf } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import type { OutgoingReply } from '../core/message.js';
 import type { Queue } from '../core/queue.js';
-import { Backoff } from '../core/timing.js';
+import { retryWhileUnavailable } from '../core/timing.js';
 
 /** Keeps each command, and each read by the caller, small. */
 const MAX_BATCH_BYTES = 512 * 1024;
@@ -54,19 +53,14 @@ export class ReplyWriter {
   }
 
   private async deliver(replies: readonly OutgoingReply[]): Promise<void> {
-    const backoff = new Backoff();
-    do {
-      try {
-        await this.queue.reply(replies);
-        return;
-      } catch (error) {
-        if (hasCode(error, 'CLOSED')) return;
-        if (!hasCode(error, 'UNAVAILABLE')) {
-          this.log.once('error', `Cannot reply to a request: ${messageOf(error)}`);
-          return;
-        }
-      }
-      await pause(backoff.next(), undefined, { ref: false });
-    } while (replies.some(({ expiresAt }) => expiresAt > this.now()));
+    try {
+      await retryWhileUnavailable(
+        () => this.queue.reply(replies),
+        () => replies.some(({ expiresAt }) => expiresAt > this.now()),
+      );
+    } catch (error) {
+      if (hasCode(error, 'CLOSED') || hasCode(error, 'UNAVAILABLE')) return;
+      this.log.once('error', `Cannot reply to a request: ${messageOf(error)}`);
+    }
   }
 }
