@@ -1,6 +1,7 @@
 import type { RedisMqStatus, Reporting } from './core/events.js';
 import type { Broker } from './core/mode.js';
 import type { CommonSettings } from './core/options.js';
+import { ignore } from './core/timing.js';
 import { List } from './modes/list/list.js';
 import { PubSub } from './modes/pubsub/pubsub.js';
 import { RedisBroker } from './modes/redis-broker.js';
@@ -14,8 +15,12 @@ export function createBroker(
   reporting: Reporting,
   onStatus: (status: RedisMqStatus) => void,
 ): Broker {
-  const connections = new Connections(settings, reporting, onStatus);
-  const session = new Session(connections);
+  const connections = new Connections(settings, reporting, (status) => {
+    const mayStore = settings.modes.some((name) => name !== 'pubsub');
+    if (status === 'connected' && mayStore) session.sweeper.takeOver().catch(ignore);
+    onStatus(status);
+  });
+  const session: Session = new Session(connections);
   return new RedisBroker(connections, settings, (name) => {
     if (name === 'pubsub') return new PubSub(connections, settings.prefix);
     return new StoredMode(

@@ -19,6 +19,7 @@ describe.each(['streams', 'list'] as const)('stats on %s', (mode) => {
         ...{ pattern: 'job', group: null, mode, waiting: 3, running: 0, retrying: 0, delayed: 1 },
         ...{ dead: 0, oldestAgeMs: expect.any(Number), consumers: 0, paused: false },
         ...{ blocksRetention: false, foreign: false, completed: 0, deadLettered: 0, expired: 0 },
+        ...{ stalled: false, duplicates: 0 },
       },
     ]);
   });

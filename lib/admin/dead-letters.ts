@@ -1,6 +1,7 @@
 import type { ErrorDetails } from '../core/errors.js';
 import { PackedReader } from '../redis/packed-reader.js';
 import { Script } from '../redis/script.js';
+import { rankOf } from '../redis/stream-ids.js';
 import type { Decode } from './messages.js';
 import type { Store, Target } from './store.js';
 import type { RedisMqDeadLetter, RedisMqDeadLetterPage, RedisMqProgress } from './types.js';
@@ -35,6 +36,8 @@ interface RemoveReply {
   upTo: string;
   position?: string;
 }
+
+type RemoveStep = [summary: RemoveReply, unsorted: [id: Buffer, ref: Buffer][]];
 
 /** Reads, replays and discards dead letters, in steps that keep Redis responsive. */
 export class DeadLetters {
@@ -75,18 +78,44 @@ export class DeadLetters {
   async remove(target: Target, selection: Selection, isReplay: boolean): Promise<number> {
     const { error, onProgress } = selection;
     const ids = selection.ids && [...new Set(selection.ids)];
+    const unsorted: { id: string; rank: bigint }[] = [];
     let [done, seen, total] = [0, 0, ids?.length];
+    const count = ([step, left]: RemoveStep): void => {
+      for (const [id, ref] of left)
+        unsorted.push({ id: id.toString(), rank: rankOf(ref.toString()) });
+      done += step.removed;
+      seen += step.seen - left.length;
+      total ??= step.total;
+      if (step.seen > left.length || step.seen === 0) onProgress?.({ done, seen, total });
+    };
+    await this.walk(target, { isReplay, error }, ids, count);
+    unsorted.sort((left, right) => Number(left.rank - right.rank));
+    await this.walk(
+      target,
+      { isReplay, isSorted: true },
+      unsorted.map(({ id }) => id),
+      count,
+    );
+    return done;
+  }
+
+  /** Without `ids`, goes over all that are dead when it starts. */
+  private async walk(
+    target: Target,
+    request: object,
+    ids: string[] | undefined,
+    onStep: (step: RemoveStep) => void,
+  ): Promise<void> {
+    let seen = 0;
     let last: RemoveReply | undefined;
     while (ids ? seen < ids.length : last === undefined || last.position !== undefined) {
-      const step = { isReplay, error, limit: STEP, after: last?.position, upTo: last?.upTo };
-      const some = ids?.slice(seen, seen + STEP);
-      last = await this.store.ask<RemoveReply>(REMOVE, target, step, some);
-      done += last.removed;
+      const step = { ...request, limit: STEP, after: last?.position, upTo: last?.upTo };
+      const reply = await this.store.run(REMOVE, target, step, ids?.slice(seen, seen + STEP));
+      const [summary, unsorted] = reply as [Buffer, RemoveStep[1]];
+      last = JSON.parse(summary.toString()) as RemoveReply;
       seen += last.seen;
-      total ??= last.total;
-      onProgress?.({ done, seen, total });
+      onStep([last, unsorted]);
     }
-    return done;
   }
 
   /** The body's format is in redis/lua/dead-letters.lua. */
@@ -95,10 +124,10 @@ export class DeadLetters {
     const ref = reader.text();
     const fields = Array.from({ length: reader.arrayLength() }, () => reader.field());
     const [attempts, failedAt] = [reader.count(), reader.count()];
-    const { name, message, stack } = JSON.parse(reader.text()) as ErrorDetails;
+    const error = JSON.parse(reader.text()) as ErrorDetails;
     return {
       ...(await this.decode(pattern, ref, fields)),
-      ...{ id: id.toString(), attempts, failedAt, error: { name, message, stack } },
+      ...{ id: id.toString(), attempts, failedAt, error },
     };
   }
 }

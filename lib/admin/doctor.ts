@@ -1,4 +1,5 @@
 import { hasCode, messageOf, quote } from '../core/errors.js';
+import { STALL_FIX } from '../core/stall.js';
 import { findObstacle } from '../modes/probe.js';
 import { mayEvict, readMemory } from '../redis/memory.js';
 import type { MemoryInfo } from '../redis/memory.js';
@@ -160,6 +161,11 @@ function judgeFlow(row: RedisMqQueueStats): Verdict | undefined {
       'Start its service. If that is gone for good, run "redis-mq remove-group --force".',
     );
   }
+  if (row.stalled)
+    return problem(
+      'Stalled: its handlers take every slot of a consumer, and none finishes.',
+      STALL_FIX,
+    );
   const ageMs = row.oldestAgeMs ?? 0;
   if (ageMs < OLD_BACKLOG_MS) return undefined;
   return warning(

@@ -15,7 +15,10 @@ const PATTERNS_AT_ONCE = 25;
 type Counted = 'waiting' | 'running' | 'retrying' | 'dead' | 'completed' | 'deadLettered';
 
 /** What measure.lua finds. `waiting` leaves out the entries in `uncounted`. */
-export interface Measure extends Pick<RedisMqQueueStats, Counted | 'expired' | 'paused'> {
+export interface Measure extends Pick<
+  RedisMqQueueStats,
+  Counted | 'expired' | 'paused' | 'stalled'
+> {
   /** The milliseconds left of each member's lease. */
   leases: Record<string, number>;
   /** The members that are alive but cannot subscribe, as at maxmemory. */
@@ -65,8 +68,8 @@ export class Stats {
   }
 
   async row(found: Survey, group: string | null, counts: Measure): Promise<RedisMqQueueStats> {
-    const { pattern, mode, delayed } = found;
-    const { running, retrying, dead, paused, completed, deadLettered, expired } = counts;
+    const { pattern, mode, delayed, duplicates } = found;
+    const { running, retrying, dead, paused, stalled, completed, deadLettered, expired } = counts;
     const consumers = counts.foreignConsumers ?? (await this.countLive(counts));
     const waiting = counts.waiting + (await this.countUnread(pattern, group, counts.uncounted));
     return {
@@ -74,9 +77,10 @@ export class Stats {
       oldestAgeMs: counts.oldestAgeMs ?? (counts.isAgeUnknown ? null : 0),
       consumers,
       paused,
+      stalled,
       blocksRetention: group !== null && consumers === 0 && counts.holdsEntries === true,
       foreign: group !== null && found.foreignGroups.includes(group),
-      ...{ completed, deadLettered, expired },
+      ...{ completed, deadLettered, expired, duplicates },
     };
   }
 

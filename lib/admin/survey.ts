@@ -15,6 +15,7 @@ export interface Survey {
   delayed: number;
   /** How many of the delayed messages are due. */
   due: number;
+  duplicates: number;
 }
 
 /** A group that exists. */
@@ -37,7 +38,7 @@ export const nameOf = ({ pattern, group }: Pick<Group, 'pattern' | 'group'>): st
 
 /** Gives nothing for a pattern of which Redis stores nothing. */
 export async function survey(store: Store, pattern: string): Promise<Survey | undefined> {
-  type Reply = Pick<Survey, 'delayed' | 'due'> & { mode?: string };
+  type Reply = Pick<Survey, 'delayed' | 'due' | 'duplicates'> & { mode?: string };
   const { mode, ...rest } = await store.ask<Reply>(SURVEY, { pattern, group: null }, {});
   if (mode !== 'streams' && mode !== 'list') return undefined;
   return { pattern, mode, groups: [], foreignGroups: [], ...rest };

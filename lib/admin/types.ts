@@ -48,6 +48,8 @@ export interface RedisMqQueueStats {
   /** Live consumer processes. */
   consumers: number;
   paused: boolean;
+  /** In some consumer every slot is taken, and none has been freed for `stalledAfterMs`. */
+  stalled: boolean;
   /** The group has no live consumer, and the stream cannot be trimmed past what it is owed. */
   blocksRetention: boolean;
   /** Another program's consumer group on the stream. */
@@ -58,6 +60,8 @@ export interface RedisMqQueueStats {
   deadLettered: number;
   /** Messages skipped since the group was created, because their TTL or deadline had passed. */
   expired: number;
+  /** Messages that were not stored, since their id was a repeat. The same for all groups of a pattern. */
+  duplicates: number;
 }
 
 /** A stored message, decoded. */
@@ -88,7 +92,8 @@ export interface RedisMqDeadLetterQuery extends RedisMqQueueRef {
    * @defaultValue 100
    */
   limit?: Numeric | undefined;
-  /** Text that the error's "name: message" must contain. The case of A to Z is ignored. */
+  /** Text that the "name: message" or the code of the error, or of a cause or member, must contain.
+   * The case of A to Z is ignored. */
   error?: string | undefined;
   /** @defaultValue `'oldest'` */
   order?: 'oldest' | 'newest' | undefined;

@@ -1,4 +1,5 @@
 import { Script } from '../redis/script.js';
+import { rankOf } from '../redis/stream-ids.js';
 import type { Store, Target } from './store.js';
 
 const COUNT_ENTRIES = new Script('admin/lua/count-entries');
@@ -48,11 +49,7 @@ interface Route {
 
 const timeOf = (id: string): number => parseInt(id, 10);
 
-function isInOrder(earlier: string, later: string): boolean {
-  const value = (id: string): bigint =>
-    id.split('-').reduce((sum, part) => (sum << 64n) + BigInt(part), 0n);
-  return value(earlier) <= value(later);
-}
+const isInOrder = (earlier: string, later: string): boolean => rankOf(earlier) <= rankOf(later);
 
 /**
  * Counts a group's unread entries where Redis has no true `lag`. A stream can only be counted by

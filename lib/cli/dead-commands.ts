@@ -2,7 +2,7 @@ import cliProgress from 'cli-progress';
 import { Option } from 'commander';
 import type { Command } from 'commander';
 import type { RedisMqDeadLetter, RedisMqReplayRequest } from '../admin/types.js';
-import { quote } from '../core/errors.js';
+import { errorLines, quote } from '../core/errors.js';
 import { groupCommand, wholeNumber } from './arguments.js';
 import { Failure } from './failure.js';
 import { bytesOf } from './inspect-commands.js';
@@ -138,7 +138,9 @@ function describe(letter: RedisMqDeadLetter): string {
     `Attempts:  ${attempts}`,
     ...(key === undefined ? [] : [`Key:       ${plain(key)}`]),
     `Headers:   ${json(headers)}`,
-    `Error:     ${plain(`${error.name}: ${error.message}`)}`,
+    ...errorLines(error).map(
+      (line, index) => `${index === 0 ? 'Error:    ' : 'Caused by:'} ${plain(line)}`,
+    ),
     ...(raw ? ['Raw bytes:', indent(bytesOf(raw))] : ['Payload:', indent(json(data, 2))]),
     ...(error.stack === undefined ? [] : ['Stack:', indent(error.stack)]),
   ].join('\n');

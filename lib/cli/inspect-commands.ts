@@ -77,6 +77,7 @@ function notesOn(row: RedisMqQueueStats): string {
   const notes = [
     row.paused && 'paused',
     row.group === null ? 'no group' : row.consumers === 0 && 'no consumer',
+    row.stalled && 'stalled',
     row.blocksRetention && 'blocks retention',
     row.foreign && "another program's",
     row.expired > 0 && `${row.expired} expired`,

@@ -71,9 +71,18 @@ export interface ErrorDetails {
   name: string;
   message: string;
   stack?: string | undefined;
+  /** Such as `ECONNREFUSED`. */
+  code?: string | number;
+  /** The error behind it, without its stack. */
+  cause?: ErrorDetails;
+  /** An AggregateError's members, without their stacks. */
+  errors?: ErrorDetails[];
 }
 
 const MAX_DETAIL_LENGTH = 8192;
+/** How many causes and members one error keeps, and how much of each one's message. */
+const MAX_INNER_ERRORS = 16;
+const MAX_INNER_LENGTH = 1024;
 
 function textOf(value: unknown): string {
   try {
@@ -84,21 +93,56 @@ function textOf(value: unknown): string {
 }
 
 // Redis's JSON parser rejects a lone surrogate.
-const clip = (text: string): string => text.slice(0, MAX_DETAIL_LENGTH).toWellFormed();
+const clip = (text: string, length = MAX_DETAIL_LENGTH): string =>
+  text.slice(0, length).toWellFormed();
 
-export function describeError(error: unknown): ErrorDetails {
-  const { name, message, stack, constructor } = Object(error) as Record<string, unknown>;
-  const isError = typeof stack === 'string';
-  // A subclass that sets no name of its own inherits "Error"; its class says more.
-  const className = isError && name === 'Error' ? (Object(constructor) as Error).name : name;
-  return {
-    name: clip(typeof className === 'string' && className !== '' ? className : 'Error'),
-    message: clip(typeof message === 'string' ? message : textOf(error)),
-    stack: isError ? clip(stack) : undefined,
-  };
+export function messageOf(error: unknown): string {
+  const { message } = Object(error) as Record<string, unknown>;
+  return clip(typeof message === 'string' ? message : textOf(error));
 }
 
-export const messageOf = (error: unknown): string => describeError(error).message;
+function nameOf(error: unknown): string {
+  const { name, stack, constructor } = Object(error) as Record<string, unknown>;
+  // A subclass that sets no name of its own inherits "Error"; its class says more.
+  const inherits = name === 'Error' && typeof stack === 'string' && constructor !== Object;
+  const own = inherits ? (Object(constructor) as Error).name : name;
+  return clip(typeof own === 'string' && own !== '' ? own : 'Error', MAX_INNER_LENGTH);
+}
+
+/** `seen` ends a cycle, and bounds the whole. */
+function withInner(details: ErrorDetails, error: unknown, seen: Set<unknown>): ErrorDetails {
+  const { code, cause, errors } = Object(error) as Record<string, unknown>;
+  const describeInner = (inner: unknown): ErrorDetails[] => {
+    if (inner === undefined || inner === null || seen.has(inner) || seen.size > MAX_INNER_ERRORS)
+      return [];
+    const message = clip(messageOf(inner), MAX_INNER_LENGTH);
+    return [withInner({ name: nameOf(inner), message }, inner, seen.add(inner))];
+  };
+  if (typeof code === 'string') details.code = clip(code, MAX_INNER_LENGTH);
+  if (Number.isFinite(code)) details.code = code as number;
+  const [described] = describeInner(cause);
+  if (described) details.cause = described;
+  const members = Array.isArray(errors) ? errors.flatMap(describeInner) : [];
+  if (members.length > 0) details.errors = members;
+  return details;
+}
+
+export function describeError(error: unknown): ErrorDetails {
+  const { stack } = Object(error) as Record<string, unknown>;
+  const details = {
+    name: nameOf(error),
+    message: messageOf(error),
+    stack: typeof stack === 'string' ? clip(stack) : undefined,
+  };
+  return withInner(details, error, new Set([error]));
+}
+
+/** A line for the error, and then one for each of its causes and members. */
+export function errorLines({ name, message, code, cause, errors = [] }: ErrorDetails): string[] {
+  const suffix = code === undefined || message.includes(String(code)) ? '' : ` (${code})`;
+  const inner = cause ? [cause, ...errors] : errors;
+  return [`${name}: ${message}${suffix}`, ...inner.flatMap(errorLines)];
+}
 
 /** Quotes users' text for a message, so that line breaks and escape codes stay visible. */
 export const quote = (text: string): string => JSON.stringify(text);

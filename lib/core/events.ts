@@ -29,6 +29,8 @@ export type RedisMqClientEvents = {
   reconnect: () => void;
   /** A connection or command failed. It is logged too, so no listener is required. */
   error: (error: Error) => void;
+  /** A message was confirmed but not stored, since its id is a repeat. */
+  duplicate: (event: { pattern: string; id: string }) => void;
 };
 
 /** The events of `RedisMqServer.on`. */

@@ -1,5 +1,5 @@
-import { types } from 'node:util';
 import { messageOf, RedisMqError } from './errors.js';
+import { noJsonForm, parseExactly, refuseOpaque } from './json.js';
 
 export type Headers = Record<string, string>;
 
@@ -53,6 +53,8 @@ export interface Message {
 /** One value, error or completion for the caller of a request. */
 export interface OutgoingReply {
   address: ReplyAddress;
+  /** The request's stored copy. */
+  ref: string;
   /** Its place among the replies to the request, from 0. */
   index: number;
   /** Nest's write packet as JSON text, or a serializer's bytes. */
@@ -80,8 +82,14 @@ export class JsonText {
   constructor(readonly text: string) {}
 }
 
-/** A Buffer stays bytes; all else becomes JSON. */
+/** A Buffer stays bytes; all else becomes JSON. Throws if that would lose content. */
 export function toBody(value: unknown): Field {
+  const body = toUncheckedBody(value);
+  if (typeof body === 'string') refuseOpaque(value, body);
+  return body;
+}
+
+export function toUncheckedBody(value: unknown): Field {
   if (value instanceof Uint8Array) return Buffer.from(value);
   if (value instanceof JsonText) return value.text;
   let json: string | undefined;
@@ -95,36 +103,14 @@ export function toBody(value: unknown): Field {
       error,
     );
   }
-  if ((json as string | undefined) === undefined) throw noJsonForm(value);
-  if (json === '{}') refuseOpaque(value);
-  return json;
-}
-
-/** These would be written as "{}", which loses their content without a word. */
-export function refuseOpaque(value: unknown): void {
-  if (typeof value !== 'object') return;
-  if (
-    types.isMap(value) ||
-    types.isSet(value) ||
-    types.isPromise(value) ||
-    types.isAnyArrayBuffer(value)
-  ) {
-    throw noJsonForm(value);
-  }
-}
-
-function noJsonForm(value: unknown): RedisMqError {
-  return new RedisMqError(
-    'INVALID_MESSAGE',
-    `A payload of type ${Object.prototype.toString.call(value).slice(8, -1)} has no JSON form. ` +
-      'Send plain data; await a promise first.',
-  );
+  if ((json as string | undefined) !== undefined) return json;
+  throw noJsonForm(Object.prototype.toString.call(value).slice(8, -1));
 }
 
 /** What Nest's own Redis transport gives a deserializer. */
 export function jsonOrText(text: string): unknown {
   try {
-    return JSON.parse(text);
+    return parseExactly(text);
   } catch {
     return text;
   }

@@ -10,6 +10,10 @@ export type RedisMqConnection = string | object;
 /** A number, or its text as the environment gives it. */
 export type Numeric = number | string;
 
+/** Whether a failure is worth retrying, given what was thrown. */
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- as in a catch clause that the user types
+export type RetryRule = (error: any) => boolean;
+
 /** Options that the server, the client and the admin share. */
 export interface RedisMqCommonOptions {
   /** @defaultValue `'redis://127.0.0.1:6379'` */
@@ -61,15 +65,22 @@ export interface RedisMqConsumeOptions {
    */
   concurrency?: Numeric | undefined;
   /**
-   * Exponential backoff with jitter. `attempts` counts the first.
+   * Exponential backoff with jitter. `attempts` counts the first. `when` says whether an error is
+   * worth retrying; without it, all are but a 400, a 422 and a guard's refusal.
    * @defaultValue `{ attempts: 10, initialMs: 1000, maxMs: 300_000 }`
    */
-  retry?: { attempts?: Numeric; initialMs?: Numeric; maxMs?: Numeric } | undefined;
+  retry?:
+    { attempts?: Numeric; initialMs?: Numeric; maxMs?: Numeric; when?: RetryRule } | undefined;
   /**
    * Aborts the context's signal and counts as a failure.
    * @defaultValue none
    */
   timeoutMs?: Numeric | undefined;
+  /**
+   * With every slot taken and none freed for this long, the queue is reported as stalled.
+   * @defaultValue 5 minutes
+   */
+  stalledAfterMs?: Numeric | undefined;
   /**
    * Where a new group begins.
    * @defaultValue `'oldest'`
@@ -86,12 +97,12 @@ export interface RedisMqConsumeOptions {
 export interface RedisMqHandlerOptions extends RedisMqConsumeOptions {
   /**
    * One at a time and in publish order per key, across replicas. `true` uses the record's key;
-   * `by` names a top-level field of the payload. Messages with no key share one.
+   * `by` names a field of the payload, or a dotted path. Messages with no key share one.
    * @defaultValue `false`
    */
   ordered?: boolean | { by: string } | undefined;
   /**
-   * A message id, or the top-level field `by`, that the group has finished within `windowMs`
+   * A message id, or the field or dotted path `by`, that the group has finished within `windowMs`
    * (24 hours) is not run again.
    * @defaultValue `false`
    */
@@ -108,7 +119,7 @@ export interface RedisMqHandlerOptions extends RedisMqConsumeOptions {
   batch?: { size: Numeric; waitMs: Numeric } | undefined;
 }
 
-/** How many copies of a write Redis must have before `emit` confirms it. */
+/** How many copies of a write Redis must have before an `emit` or a forward counts as stored. */
 export interface RedisMqConfirmOptions {
   /**
    * Replicas that must have the write.
@@ -157,6 +168,7 @@ export interface QueueSettings {
   concurrency: number;
   retry: RetrySettings;
   timeoutMs: number | undefined;
+  stalledAfterMs: number;
   startFrom: 'oldest' | 'newest';
   retention: { maxAgeMs: number; maxLength: number; isRequested: boolean };
   ordered: { by?: string | undefined } | undefined;

@@ -1,6 +1,16 @@
 import type { ErrorDetails } from './errors.js';
 import type { Message, OutgoingReply } from './message.js';
 
+/** What a message's earlier deliveries leave for its next one. */
+export interface Note {
+  /** The ids of the handlers that have succeeded on it. */
+  finishedBy?: readonly string[] | undefined;
+  /** Its last failure, if it has a TTL, which may pass before it runs again. */
+  error?: ErrorDetails | undefined;
+  /** It was replayed, so its TTL no longer applies. */
+  isReplay?: true | undefined;
+}
+
 /** A message that this consumer holds until it settles it. */
 export interface Delivery {
   /** Names this stored copy, and stays the same through retries. */
@@ -15,6 +25,9 @@ export interface Delivery {
   readonly identity: string | undefined;
   /** Set when the group has finished a copy of it, or holds one elsewhere. */
   readonly copy: 'finished' | 'running' | undefined;
+  readonly note: Note | undefined;
+  /** Redis found it past its deadline, and did not count it against the rate limit. */
+  readonly isExpired: boolean;
   /** Throws if the stored bytes are not a message. */
   decode(withPayload: boolean): Message;
 }
@@ -22,8 +35,8 @@ export interface Delivery {
 /** What becomes of a delivery. */
 export type Verdict =
   | { kind: 'done' | 'expired' }
-  | { kind: 'keep'; failures: number; crashes: number; delayMs: number }
-  | { kind: 'dead'; id: string; failures: number; error: ErrorDetails };
+  | { kind: 'keep'; failures: number; crashes: number; delayMs: number; note: Note | undefined }
+  | { kind: 'dead'; id: string; failures: number; error: ErrorDetails; note: Note | undefined };
 
 export interface Change {
   verdict: Verdict;
@@ -83,6 +96,8 @@ export interface UpkeepRequest {
   /** Peers that are known to be dead. */
   absent: string[];
   trim: boolean;
+  /** Every slot has been taken for too long. */
+  isStalled: boolean;
   /** Remove this consumer once it holds nothing. */
   leave: boolean;
 }
@@ -129,6 +144,8 @@ export interface Queue {
   upkeep(request: UpkeepRequest): Promise<UpkeepReport>;
   /** Stores replies that all go to one address. */
   reply(replies: readonly OutgoingReply[]): Promise<void>;
+  /** Changes each time that the group is made to run its history again, and is `''` until then. */
+  readEpoch(): Promise<string>;
   /** Ends any `wait`, for good. */
   stopWaiting(): Promise<void>;
 }

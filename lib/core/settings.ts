@@ -1,7 +1,13 @@
 import * as is from './checks.js';
 import { connection } from './connection.js';
 import { messageOf, quote, RedisMqError } from './errors.js';
-import type { CommonSettings, Feature, ProducerSettings, QueueSettings } from './options.js';
+import type {
+  CommonSettings,
+  Feature,
+  ProducerSettings,
+  QueueSettings,
+  RetryRule,
+} from './options.js';
 import { MAX_TIMER_MS } from './timing.js';
 
 const MIB = 1024 * 1024;
@@ -28,6 +34,12 @@ const mode = is.oneOf('streams', 'list', 'pubsub');
 const timerMs = is.wholeNumber(1, MAX_TIMER_MS);
 const spanMs = (min: number): is.Check<number> => is.wholeNumber(min, MAX_SPAN_MS);
 
+const retryRule: is.Check<RetryRule> = (value, path) => {
+  if (typeof value === 'function') return value as RetryRule;
+  throw is.invalid(path, 'must be a function that takes the error and returns true or false');
+};
+const confirm = is.shape({ replicas: is.wholeNumber(0, 1000), fsync: is.flag });
+
 const COMMON = {
   connection,
   mode,
@@ -42,8 +54,14 @@ const COMMON = {
 
 const CONSUME = {
   concurrency: is.wholeNumber(1, 100_000),
-  retry: is.shape({ attempts: is.wholeNumber(1, 1e9), initialMs: spanMs(0), maxMs: spanMs(0) }),
+  retry: is.shape({
+    attempts: is.wholeNumber(1, 1e9),
+    initialMs: spanMs(0),
+    maxMs: spanMs(0),
+    when: retryRule,
+  }),
   timeoutMs: timerMs,
+  stalledAfterMs: spanMs(1),
   startFrom: is.oneOf('oldest', 'newest'),
   retention: is.shape({ maxAgeMs: spanMs(0), maxLength: is.wholeNumber(0, 1e12) }),
 };
@@ -62,6 +80,7 @@ const SERVER = {
   group: is.name,
   leaseMs: is.wholeNumber(100, MAX_TIMER_MS),
   gracePeriod: is.wholeNumber(0, MAX_TIMER_MS),
+  confirm,
   instrumentation: is.withMethod('processing'),
 };
 
@@ -70,7 +89,7 @@ const CLIENT = {
   timeoutMs: timerMs,
   dedupeWindowMs: spanMs(1),
   maxBufferBytes: is.wholeNumber(1),
-  confirm: is.shape({ replicas: is.wholeNumber(0, 1000), fsync: is.flag }),
+  confirm,
   instrumentation: is.withMethod('sending'),
 };
 
@@ -91,6 +110,7 @@ const checkHandler = is.shape(HANDLER, whereItBelongs);
 
 export interface ServerSettings extends CommonSettings {
   gracePeriod: number;
+  forwarding: ProducerSettings;
   /** The options as given, from which each pattern's settings are made. */
   given: ReturnType<typeof checkServer>;
 }
@@ -110,19 +130,25 @@ function commonSettings(given: ReturnType<typeof checkCommon>): CommonSettings {
   };
 }
 
+function confirmSettings(
+  given: ReturnType<typeof confirm> | undefined,
+): ProducerSettings['confirm'] {
+  const { replicas = 0, fsync = false } = given ?? {};
+  return replicas > 0 || fsync ? { replicas, fsync } : undefined;
+}
+
 export function adminSettings(options: unknown): CommonSettings {
   return commonSettings(checkCommon(options, ''));
 }
 
 export function clientSettings(options: unknown): CommonSettings & ProducerSettings {
   const given = checkClient(options, '');
-  const confirm = { replicas: 0, fsync: false, ...given.confirm };
   return {
     ...commonSettings(given),
     timeoutMs: given.timeoutMs ?? PRODUCER_DEFAULTS.timeoutMs,
     dedupeWindowMs: given.dedupeWindowMs ?? PRODUCER_DEFAULTS.dedupeWindowMs,
     maxBufferBytes: given.maxBufferBytes ?? PRODUCER_DEFAULTS.maxBufferBytes,
-    confirm: confirm.replicas > 0 || confirm.fsync ? confirm : undefined,
+    confirm: confirmSettings(given.confirm),
   };
 }
 
@@ -135,7 +161,8 @@ export function serverSettings(options: unknown): ServerSettings {
       "is required: give your service's name. Every group gets every event, and its replicas share the work",
     );
   }
-  return { ...common, gracePeriod: given.gracePeriod ?? 10_000, given };
+  const forwarding = { ...PRODUCER_DEFAULTS, confirm: confirmSettings(given.confirm) };
+  return { ...common, gracePeriod: given.gracePeriod ?? 10_000, forwarding, given };
 }
 
 type Route = Pick<QueueSettings, 'pattern' | 'isGlob' | 'answersRequests'>;
@@ -174,7 +201,7 @@ function mergeExtras(extras: readonly unknown[]): HandlerOptions {
 }
 
 function joinOptions(
-  { given: server, maxMessageBytes }: ServerSettings,
+  { given: server, maxMessageBytes, forwarding }: ServerSettings,
   route: Route,
   handler: HandlerOptions,
 ): QueueSettings {
@@ -202,6 +229,7 @@ function joinOptions(
     ['idempotent', given.idempotent],
     ['rateLimit', given.rateLimit],
     ['batch', given.batch],
+    ['confirm', forwarding.confirm],
     ['a glob pattern', route.isGlob],
   ];
   return {
@@ -212,6 +240,7 @@ function joinOptions(
     concurrency: given.concurrency ?? 32,
     retry: { attempts: retry.attempts ?? 10, initialMs, maxMs },
     timeoutMs: given.timeoutMs,
+    stalledAfterMs: given.stalledAfterMs ?? 300_000,
     startFrom: given.startFrom ?? 'oldest',
     retention: {
       maxAgeMs: DAY_MS,

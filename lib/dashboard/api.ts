@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { inspect } from 'node:util';
 import type { RedisMqDeadLetter, RedisMqQueueRef } from '../admin/types.js';
 import * as is from '../core/checks.js';
+import { errorLines } from '../core/errors.js';
 import type { RedisMqAdmin } from '../nest/admin.js';
 import type { Action, Letter, LetterPage, Snapshot } from './contract.js';
 
@@ -65,7 +66,12 @@ export const WRITES = new Map<string, Write>(Object.entries(writes));
 function toLetter({ data, raw, ...letter }: RedisMqDeadLetter): Letter {
   const text = raw ? raw.map(showBytes).join('\n') : show(data);
   const omitted = Math.max(text.length - MAX_PAYLOAD_LENGTH, 0);
-  return { ...letter, payload: text.slice(0, MAX_PAYLOAD_LENGTH), omitted };
+  return {
+    ...letter,
+    errorLines: errorLines(letter.error),
+    payload: text.slice(0, MAX_PAYLOAD_LENGTH),
+    omitted,
+  };
 }
 
 const showBytes = (bytes: Buffer): string =>

@@ -18,6 +18,7 @@ export interface Queue extends QueueName, Counts {
   oldestAgeMs: number | null;
   consumers: number;
   paused: boolean;
+  stalled: boolean;
   blocksRetention: boolean;
   /** Another program's consumer group. */
   foreign: boolean;
@@ -43,6 +44,8 @@ export interface Letter {
   attempts: number;
   failedAt: number;
   error: { name: string; message: string; stack?: string | undefined };
+  /** A line for the error with its code, then one for each cause. */
+  errorLines: string[];
 }
 
 export interface LetterPage {

@@ -126,7 +126,14 @@ export class Consumer {
     if (!hasJoined || this.phase === 'closed') return;
     this.close();
     const held = { refs: [], lines: [], identities: [] };
-    const request = { held, releaseStrays: true, absent: [], trim: true, leave: true };
+    const request = {
+      held,
+      releaseStrays: true,
+      absent: [],
+      trim: true,
+      isStalled: false,
+      leave: true,
+    };
     while ((await this.queue.upkeep(request)).isUnfinished);
   }
 
@@ -283,7 +290,11 @@ export class Consumer {
     const askedAt = performance.now();
     this.call = request.releaseStrays ? 'strays' : 'upkeep';
     const report = await this.queue
-      .upkeep({ ...request, held: runner.holds.list() })
+      .upkeep({
+        ...request,
+        held: runner.holds.list(),
+        isStalled: runner.stalledForMs !== undefined,
+      })
       .finally(() => (this.call = undefined));
     if (this.phase === 'closed') return;
     this.failure = undefined;

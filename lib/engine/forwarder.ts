@@ -1,7 +1,8 @@
 import type { Outgoing } from '../core/message.js';
 import type { Feature } from '../core/options.js';
-import { ignore } from '../core/timing.js';
-import type { Job } from './job.js';
+import { PRODUCER_DEFAULTS } from '../core/settings.js';
+import { ignore, retryWhileUnavailable } from '../core/timing.js';
+import type { Jobs } from './job.js';
 import type { Producer } from './producer.js';
 
 /** A forward's id suppresses a repeat for as long as its source message may be redelivered... */
@@ -19,27 +20,51 @@ export interface Forward {
   onResult: ((result: { id?: string; error?: unknown }) => void) | undefined;
 }
 
-/** Sends what handlers forward, once however often their message is delivered. */
+/** Sends what one pattern's handlers forward, once however often their message is delivered. */
 export class Forwarder {
   private readonly acknowledged = new Map<string, string[]>();
+  private epoch: { askedAt: number; value: Promise<string> } | undefined;
 
-  constructor(private readonly producer: Producer) {}
+  constructor(
+    private readonly producer: Producer,
+    private readonly readEpoch: () => Promise<string>,
+  ) {}
 
-  /** Resolves when Redis has them all, and the source message may be acknowledged. */
-  send(forwards: readonly Forward[], source: Job): Promise<void> {
+  /** Resolves when Redis has them all, and the source messages may be acknowledged. */
+  async send(forwards: readonly Forward[], sources: Jobs): Promise<void> {
+    const epoch = await this.epochOf(sources).catch((error: unknown) => {
+      for (const { onResult } of forwards) onResult?.({ error });
+      throw error;
+    });
+    // An id of the user's own is deduplicated like any other.
+    const unnamed = forwards.filter(({ message }) => message.id === undefined);
+    for (const { message, origin } of unnamed) {
+      message.id = epoch === '' ? origin : `${origin}@${epoch}`;
+      message.dedupeMs = UNTIL_ACK_MS;
+    }
+    await this.store(forwards);
+    sources[0].afterSettling(() => this.forgetSoon(unnamed));
+  }
+
+  /** A message that runs again after a seek is no redelivery, and only a later look can tell that. */
+  private epochOf(sources: Jobs): Promise<string> {
+    const known = this.epoch;
+    if (known && sources.every((job) => job.receivedAt < known.askedAt)) return known.value;
+    const askedAt = performance.now();
+    const isInTime = (): boolean => performance.now() - askedAt < PRODUCER_DEFAULTS.timeoutMs;
+    const value = retryWhileUnavailable(this.readEpoch, isInTime);
+    this.epoch = { askedAt, value };
+    value.catch(() => (this.epoch = undefined));
+    return value;
+  }
+
+  private store(forwards: readonly Forward[]): Promise<void> {
     return new Promise((resolve, reject) => {
       let left = forwards.length;
-      for (const { pattern, message, features, origin, onResult } of forwards) {
-        // An id of the user's own is deduplicated like any other.
-        if (message.id === undefined) {
-          message.id = origin;
-          message.dedupeMs = UNTIL_ACK_MS;
-        }
+      for (const { pattern, message, features, onResult } of forwards) {
         const stored = (id: string): void => {
           onResult?.({ id });
-          if (--left > 0) return;
-          source.onSettled = () => this.forgetSoon(forwards);
-          resolve();
+          if (--left === 0) resolve();
         };
         const failed = (error: Error): void => {
           onResult?.({ error });
@@ -56,9 +81,9 @@ export class Forwarder {
 
   private forgetSoon(forwards: readonly Forward[]): void {
     if (this.acknowledged.size === 0) process.nextTick(() => this.forget());
-    for (const { pattern, message, origin } of forwards) {
+    for (const { pattern, message } of forwards) {
       const ids = this.acknowledged.get(pattern) ?? [];
-      if (message.id === origin) ids.push(origin);
+      ids.push(message.id as string);
       this.acknowledged.set(pattern, ids);
     }
   }

@@ -1,6 +1,7 @@
 import type { RedisMqError } from '../core/errors.js';
 import type { Message } from '../core/message.js';
 import type { Delivery, Verdict } from '../core/queue.js';
+import type { Bisection } from './bisection.js';
 
 /** One delivery on its way through this process. Those of one line are linked in order. */
 export class Job {
@@ -10,6 +11,8 @@ export class Job {
   refusal: Error | undefined = undefined;
   task: Task | undefined = undefined;
   verdict: Verdict | undefined = undefined;
+  /** The ids of the handlers that have succeeded on it. */
+  finishedBy: readonly string[] | undefined;
   /** Runs once Redis has accepted the verdict. */
   onSettled: (() => void) | undefined = undefined;
   /** The job before it in its line, until that one is settled. */
@@ -26,8 +29,20 @@ export class Job {
   constructor(
     readonly delivery: Delivery,
     readonly receivedAt: number,
-  ) {}
+  ) {
+    this.finishedBy = delivery.note?.finishedBy;
+  }
+
+  afterSettling(callback: () => void): void {
+    const earlier = this.onSettled;
+    this.onSettled = earlier ? () => (earlier(), callback()) : callback;
+  }
 }
+
+export type Jobs = readonly [Job, ...Job[]];
+
+/** Resolves once a task's replies and forwards are in Redis; with its outcome, if they changed that. */
+export type Writes = Promise<Outcome | undefined>;
 
 /** How a handler call ended. */
 export type Outcome =
@@ -44,18 +59,28 @@ export class Task {
     { stop(reason: RedisMqError): void; stopReplying(reason: RedisMqError): void } | undefined =
     undefined;
   timer: NodeJS.Timeout | undefined = undefined;
+  /** Set if it is a part of a batch that failed. */
+  bisection: Bisection | undefined = undefined;
   hasEnded = false;
   private controller: AbortController | undefined = undefined;
 
   constructor(
-    readonly jobs: readonly [Job, ...Job[]],
+    readonly jobs: Jobs,
     readonly startedAt: number,
-    private readonly onEnd: (task: Task, outcome: Outcome, writes?: Promise<unknown>) => void,
+    private readonly onEnd: (task: Task, outcome: Outcome, writes?: Writes) => void,
   ) {}
 
   /** Made on demand: a controller costs more than the rest of an empty handler's run. */
   get signal(): AbortSignal {
     return (this.controller ??= new AbortController()).signal;
+  }
+
+  /** The jobs on which this handler has yet to succeed. */
+  jobsFor(handlerId: string): Jobs | undefined {
+    const isOpen = (job: Job): boolean => job.finishedBy?.includes(handlerId) !== true;
+    if (this.jobs.every(isOpen)) return this.jobs;
+    const [first, ...rest] = this.jobs.filter(isOpen);
+    return first && [first, ...rest];
   }
 
   abort(reason: RedisMqError): void {
@@ -73,8 +98,8 @@ export class Task {
     this.stopper?.stopReplying(reason);
   }
 
-  /** Frees the slot. The outcome counts once `writes` are in Redis; if they fail, so does the task. */
-  end(outcome: Outcome, writes?: Promise<unknown>): void {
+  /** Frees the slot. The outcome counts once `writes` are done. */
+  end(outcome: Outcome, writes?: Writes): void {
     if (this.hasEnded) return;
     this.hasEnded = true;
     if (this.timer) clearTimeout(this.timer);

@@ -1,7 +1,7 @@
 import { describeError, RedisMqError } from '../core/errors.js';
 import { tooLarge } from '../core/message.js';
 import type { QueueSettings, RetrySettings } from '../core/options.js';
-import type { Verdict } from '../core/queue.js';
+import type { Note, Verdict } from '../core/queue.js';
 import type { Job, Outcome } from './job.js';
 
 /** From this many crashes on, a message runs only when no other such message does. */
@@ -19,16 +19,38 @@ const ENVELOPE_BYTES = 512;
 export const DONE: Verdict = { kind: 'done' };
 const EXPIRED: Verdict = { kind: 'expired' };
 
-/** Back to Redis as it came, without using an attempt. */
-export function unchanged({ delivery }: Job, delayMs = 0): Verdict {
-  return { kind: 'keep', failures: delivery.failures, crashes: delivery.crashes, delayMs };
+function noteOf({ finishedBy, delivery }: Job, error = delivery.note?.error): Note | undefined {
+  const isReplay = delivery.note?.isReplay;
+  return (finishedBy ?? error ?? isReplay) && { finishedBy, error, isReplay };
 }
 
-function dead(job: Job, error: unknown): Verdict {
-  const id = (job.message as Job['message'] | undefined)?.id ?? job.delivery.ref;
+/** Back to Redis as it came, without using an attempt. */
+export function unchanged(job: Job, delayMs = 0, crashes = job.delivery.crashes): Verdict {
+  return { kind: 'keep', failures: job.delivery.failures, crashes, delayMs, note: noteOf(job) };
+}
+
+function dead(job: Job, error: unknown, failures = job.delivery.failures + 1): Verdict {
+  const { finishedBy } = job;
   // An id is user's text, and Redis's JSON parser rejects a lone surrogate.
-  const failures = job.delivery.failures + 1;
-  return { kind: 'dead', id: id.toWellFormed(), failures, error: describeError(error) };
+  const id = ((job.message as Job['message'] | undefined)?.id ?? job.delivery.ref).toWellFormed();
+  const note = finishedBy && ({ finishedBy, isReplay: true } as const);
+  return { kind: 'dead', id, failures, error: describeError(error), note };
+}
+
+/** A TTL skips only what has not started. An event that failed, or may be half done, is kept. */
+function afterDeadline(job: Job): Verdict {
+  const { failures, crashes, note } = job.delivery;
+  if (job.message.reply) return EXPIRED;
+  if (note?.error) return dead(job, note.error, Math.max(failures, 1));
+  if (failures > 0) {
+    return dead(
+      job,
+      new RedisMqError('TIMEOUT', 'It failed, and its TTL passed before its retry.'),
+      failures,
+    );
+  }
+  const reason = 'A process died while it held this message, and then its TTL passed.';
+  return crashes > 0 ? dead(job, new RedisMqError('CRASHED', reason)) : EXPIRED;
 }
 
 /** Doubles with each failure, and varies by a quarter so that retries do not come in waves. */
@@ -51,8 +73,11 @@ export function screen(job: Job, settings: QueueSettings, now: () => number): Ve
     return dead(job, refusal ?? error);
   }
   const { message } = job;
-  if (message.expiresAt !== undefined && message.expiresAt <= now()) return EXPIRED;
   if (message.reply && !settings.answersRequests) message.reply = undefined;
+  if (delivery.note?.isReplay) message.expiresAt = undefined;
+  const { expiresAt } = message;
+  if (expiresAt !== undefined && (delivery.isExpired || expiresAt <= now()))
+    return afterDeadline(job);
   if (delivery.crashes >= FATAL_CRASHES) {
     const reason = `${delivery.crashes} processes died while they held this message, the last with nothing else running.`;
     refusal = new RedisMqError('CRASHED', reason);
@@ -62,25 +87,30 @@ export function screen(job: Job, settings: QueueSettings, now: () => number): Ve
   return refusal && !message.reply ? dead(job, refusal) : undefined;
 }
 
-export function judge(
-  job: Job,
-  outcome: Outcome,
-  retry: RetrySettings,
-  isClosing: boolean,
-): Verdict {
+export interface Circumstances {
+  retry: RetrySettings;
+  isClosing: boolean;
+  /** If not, the failure may be another item's. */
+  ranAlone: boolean;
+  /** From 0 to 1. */
+  jitter: number;
+}
+
+export function judge(job: Job, outcome: Outcome, circumstances: Circumstances): Verdict {
   if (outcome.kind === 'success') return DONE;
   if (outcome.kind === 'reject') return dead(job, outcome.error);
-  // The handler came back, so this message is not what kills processes.
-  const keep = (failures: number, delayMs: number): Verdict => ({
-    kind: 'keep',
-    failures,
-    crashes: 0,
-    delayMs,
-  });
-  if (outcome.kind === 'later') return keep(job.delivery.failures, outcome.delayMs);
+  const { retry, isClosing, ranAlone, jitter } = circumstances;
+  const keep = (failures: number, delayMs: number): Verdict => {
+    const mayExpire = outcome.kind !== 'later' && job.message.expiresAt !== undefined;
+    const note = noteOf(job, mayExpire ? describeError(outcome.error) : undefined);
+    // The handler came back, so this message is not what kills processes.
+    return { kind: 'keep', failures, crashes: 0, delayMs, note };
+  };
+  const { failures } = job.delivery;
+  if (outcome.kind === 'later') return keep(failures, outcome.delayMs);
   // What the handler needs may already have been shut down.
-  if (isClosing) return keep(job.delivery.failures, 0);
-  const failures = job.delivery.failures + 1;
-  if (failures >= retry.attempts) return dead(job, outcome.error);
-  return keep(failures, retryDelayMs(retry, failures, Math.random()));
+  if (isClosing) return keep(failures, 0);
+  if (failures + 1 < retry.attempts)
+    return keep(failures + 1, retryDelayMs(retry, failures + 1, jitter));
+  return ranAlone ? dead(job, outcome.error) : keep(failures, retryDelayMs(retry, 1, jitter));
 }

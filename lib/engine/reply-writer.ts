@@ -13,8 +13,8 @@ const EARLY_REPLIES = 64;
 interface OpenBatch {
   replies: OutgoingReply[];
   bytes: number;
-  written: Promise<void>;
-  follow(delivery: Promise<void>): void;
+  written: Promise<undefined>;
+  follow(delivery: Promise<undefined>): void;
 }
 
 /** Writes the replies of one tick in bulk, and keeps trying for as long as their callers wait. */
@@ -28,7 +28,7 @@ export class ReplyWriter {
   ) {}
 
   /** Never rejects: a request is not run again because its caller cannot be reached. */
-  write(reply: OutgoingReply): Promise<void> {
+  write(reply: OutgoingReply): Promise<undefined> {
     const { to } = reply.address;
     const batch = this.open.get(to) ?? this.openBatch(to);
     batch.bytes += reply.packet.length;
@@ -39,7 +39,7 @@ export class ReplyWriter {
 
   private openBatch(to: string): OpenBatch {
     let follow!: OpenBatch['follow'];
-    const written = new Promise<void>((resolve) => (follow = resolve));
+    const written = new Promise<undefined>((resolve) => (follow = resolve));
     const batch = { replies: [], bytes: 0, written, follow };
     this.open.set(to, batch);
     process.nextTick(() => this.flush(to));
@@ -52,7 +52,7 @@ export class ReplyWriter {
     batch?.follow(this.deliver(batch.replies));
   }
 
-  private async deliver(replies: readonly OutgoingReply[]): Promise<void> {
+  private async deliver(replies: readonly OutgoingReply[]): Promise<undefined> {
     try {
       await retryWhileUnavailable(
         () => this.queue.reply(replies),

@@ -1,16 +1,22 @@
-import { describeError, quote } from '../core/errors.js';
+import { describeError, errorLines, quote } from '../core/errors.js';
 import type { ErrorDetails } from '../core/errors.js';
 import type { Reporting } from '../core/events.js';
 import type { QueueSettings } from '../core/options.js';
 import type { Verdict } from '../core/queue.js';
+import { describeStall } from '../core/stall.js';
 import type { Job, Outcome } from './job.js';
 
-const summarise = ({ name, message }: ErrorDetails): string => `${name}: ${message.slice(0, 200)}`;
+/** The error and its last cause, which is mostly the one that tells. */
+function summarise(details: ErrorDetails): string {
+  const [first = '', ...causes] = errorLines(details).map((line) => line.slice(0, 240));
+  return causes.length > 0 ? `${first}, caused by ${causes.at(-1) ?? ''}` : first;
+}
 
 /** Turns what happens to one pattern's messages into log lines and events. */
 export class Reporter {
   private readonly queue: { pattern: string; group: string };
   private readonly name: string;
+  private isStalled = false;
 
   constructor(
     private readonly reporting: Reporting,
@@ -32,7 +38,7 @@ export class Reporter {
 
     const isFailure = outcome?.kind === 'failure';
     if (this.isDurable && verdict.kind !== 'dead' && !isFailure) return undefined;
-    const attempt = job.delivery.failures + 1;
+    const attempt = verdict.kind === 'dead' ? verdict.failures : job.delivery.failures + 1;
     // On demand: formatting a stack costs more than the retry itself.
     const details = (): ErrorDetails =>
       verdict.kind === 'dead'
@@ -74,6 +80,14 @@ export class Reporter {
     const line = `This process lost its hold on messages of ${this.name}; they may run again elsewhere.`;
     this.reporting.log.once('warn', line);
     this.reporting.events.emit('leaseLost', { ...this.queue, count });
+  }
+
+  /** Logs a stall's beginning and its end. */
+  stalled(forMs: number | undefined): void {
+    if (this.isStalled === (forMs !== undefined)) return;
+    this.isStalled = !this.isStalled;
+    if (forMs === undefined) this.reporting.log.write('log', `${this.name} is no longer stalled.`);
+    else this.reporting.log.write('error', describeStall(this.settings.pattern, forMs));
   }
 
   abandoned(count: number): void {

@@ -2,10 +2,11 @@ import { RedisMqError } from '../core/errors.js';
 import type { QueueSettings } from '../core/options.js';
 import type { Delivery, Demand, Verdict } from '../core/queue.js';
 import { Batching } from './batching.js';
+import { Bisection } from './bisection.js';
 import { Holds } from './holds.js';
 import type { Isolation } from './isolation.js';
 import { Task } from './job.js';
-import type { Handler, Job, Outcome } from './job.js';
+import type { Handler, Job, Jobs, Outcome, Writes } from './job.js';
 import type { Ledger } from './ledger.js';
 import { Bursts, Pace } from './pace.js';
 import { ALONE_CRASHES, DONE, judge, screen, SUSPECT_CRASHES, unchanged } from './policy.js';
@@ -45,6 +46,7 @@ export class Runner {
   leaseEndsAt = 0;
   isClosing = false;
   private running = 0;
+  private lastStartAt = 0;
   private isStarting = false;
   private readonly settings: QueueSettings;
   private readonly batching: Batching | undefined;
@@ -65,6 +67,13 @@ export class Runner {
 
   get isIdle(): boolean {
     return this.running === 0 && this.holds.jobs.size === 0;
+  }
+
+  /** For how long every slot has been taken with none freed, once that is too long. */
+  get stalledForMs(): number | undefined {
+    const fullForMs = Math.round(performance.now() - this.lastStartAt);
+    const isFull = this.running >= this.settings.concurrency;
+    return isFull && fullForMs >= this.settings.stalledAfterMs ? fullForMs : undefined;
   }
 
   /** What to ask Redis for, given how many patterns are busy and what is already on its way in. */
@@ -102,6 +111,7 @@ export class Runner {
       const job = waiting.shift() as Job;
       if (!this.admit(job)) continue;
       this.running++;
+      this.lastStartAt = now;
       if (job.delivery.crashes >= SUSPECT_CRASHES) this.tryOut(job);
       else this.run(this.batching?.fill(job, (next) => this.admit(next)) ?? [job], now);
     }
@@ -120,6 +130,7 @@ export class Runner {
       this.pace.reset();
       this.holds.handBack();
     }
+    this.parts.reporter.stalled(this.stalledForMs);
     this.holds.cutRuns(staleBefore);
     this.cancelled = new Set(
       this.holds.untaken > 0 ? [...this.cancelled].slice(-MAX_PREFETCH) : [],
@@ -169,8 +180,9 @@ export class Runner {
     return verdict === undefined;
   }
 
-  private run(jobs: readonly [Job, ...Job[]], now: number, sequel?: () => void): void {
+  private run(jobs: Jobs, now: number, bisection?: Bisection, sequel?: () => void): void {
     const task = new Task(jobs, now, this.onTaskEnd);
+    task.bisection = bisection;
     const { timeoutMs } = this.settings;
     for (const job of jobs) job.task = task;
     if (sequel) this.sequels.set(task, sequel);
@@ -182,28 +194,24 @@ export class Runner {
     this.parts.handler(task);
   }
 
-  private readonly onTaskEnd = (task: Task, outcome: Outcome, writes?: Promise<unknown>): void => {
+  private readonly onTaskEnd = (task: Task, outcome: Outcome, writes?: Writes): void => {
     const { jobs } = task;
     const sequel = this.sequels.size > 0 ? this.sequels.get(task) : undefined;
     if (sequel) this.sequels.delete(task);
     this.parts.isolation.leave();
     this.pace.record(performance.now() - task.startedAt);
-    if (jobs.length > 1 && (outcome.kind === 'failure' || outcome.kind === 'reject')) {
-      // Not at once: a batch that fails synchronously would nest a call for each of its items.
-      queueMicrotask(() => this.runHalves(jobs, sequel ?? this.freeSlot));
+    if (jobs.length > 1 || task.bisection) {
+      // Never at once: a batch that fails synchronously would nest a call for each of its items.
+      void Promise.resolve(writes).then((final) => this.bisect(task, final ?? outcome));
       return;
     }
     if (writes === undefined) {
       this.judgeAll(jobs, outcome);
     } else {
-      const conclude = (final: Outcome): void => {
-        this.judgeAll(jobs, final);
+      void writes.then((final) => {
+        this.judgeAll(jobs, final ?? outcome);
         this.startMore();
-      };
-      writes.then(
-        () => conclude(outcome),
-        (error: unknown) => conclude({ kind: 'failure', error }),
-      );
+      });
     }
     (sequel ?? this.freeSlot)();
   };
@@ -214,43 +222,53 @@ export class Runner {
     this.parts.onProgress();
   };
 
-  /** Narrows a failed batch down to its bad items. Only a failure on its own uses an attempt. */
-  private runHalves(jobs: readonly Job[], sequel: () => void): void {
-    const runPart = (part: readonly Job[], next: () => void): void => {
-      const [first, ...rest] = part.filter((job) => !job.isGone);
-      if (first) this.run([first, ...rest], performance.now(), next);
-      else next();
-    };
-    const middle = Math.ceil(jobs.length / 2);
-    runPart(jobs.slice(0, middle), () => runPart(jobs.slice(middle), sequel));
+  /** Settles a batch or a part of one, unless its halves are to run. They use the same slot. */
+  private bisect({ jobs, bisection = new Bisection() }: Task, outcome: Outcome): void {
+    if (!bisection.splits(jobs, outcome)) this.judgeAll(jobs, outcome, bisection.jitter);
+    const part = bisection.next();
+    if (part) this.run(part, (this.lastStartAt = performance.now()), bisection);
+    else this.freeSlot();
   }
 
   /** Runs a job that may kill the process, with the crash written down beforehand. */
   private tryOut(job: Job): void {
     const { ledger, isolation } = this.parts;
-    const { failures, crashes } = job.delivery;
+    const { crashes } = job.delivery;
     const written = (): Promise<void> => new Promise((resolve) => ledger.afterWrite(resolve));
     isolation.takeTurn(crashes >= ALONE_CRASHES, async () => {
       if (!job.isGone && !this.isClosing) {
-        ledger.record(job, { kind: 'keep', failures, crashes: crashes + 1, delayMs: 0 }, false);
+        ledger.record(job, unchanged(job, 0, crashes + 1), false);
         await written();
       }
       if (job.isGone || this.isClosing) this.conclude(job, unchanged(job));
-      else await new Promise<void>((resolve) => this.run([job], performance.now(), resolve));
+      else
+        await new Promise<void>((resolve) =>
+          this.run([job], performance.now(), undefined, resolve),
+        );
       this.freeSlot();
       // Until its outcome is in Redis, the next suspect's crash would count against it too.
       if (!this.isClosing) await written();
     });
   }
 
-  private judgeAll(jobs: readonly Job[], outcome: Outcome): void {
-    for (const job of jobs) {
-      this.conclude(job, judge(job, outcome, this.settings.retry, this.isClosing), outcome);
+  private judgeAll(jobs: Jobs, outcome: Outcome, jitter?: number): void {
+    if (outcome.kind === 'success') {
+      for (const job of jobs) this.holds.conclude(job, DONE);
+      return;
     }
+    const circumstances = {
+      retry: this.settings.retry,
+      isClosing: this.isClosing,
+      ranAlone: jobs.length === 1,
+      jitter: jitter ?? Math.random(),
+    };
+    for (const job of jobs) this.conclude(job, judge(job, outcome, circumstances), outcome);
   }
 
   private conclude(job: Job, verdict: Verdict, outcome?: Outcome): void {
-    if (verdict !== DONE) job.onSettled = this.parts.reporter.forVerdict(job, verdict, outcome);
+    const report =
+      verdict === DONE ? undefined : this.parts.reporter.forVerdict(job, verdict, outcome);
+    if (report) job.afterSettling(report);
     this.holds.conclude(job, verdict);
   }
 }

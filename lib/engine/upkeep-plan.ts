@@ -8,6 +8,8 @@ const QUIET_TRIM_MS = 300_000;
 /** A read that failed here may stay blocked in Redis for a while, and be given messages. */
 const LINGERING_READ_MS = 5000;
 
+type Planned = Omit<UpkeepRequest, 'held' | 'isStalled'>;
+
 /** Decides when a consumer's upkeep is due, and what it should do. */
 export class UpkeepPlan {
   private isTime = false;
@@ -60,7 +62,7 @@ export class UpkeepPlan {
     this.alarm.within(0);
   }
 
-  begin(isReading: boolean): Omit<UpkeepRequest, 'held'> {
+  begin(isReading: boolean): Planned {
     const trimGapMs = Math.min(this.settings.retention.maxAgeMs, QUIET_TRIM_MS);
     const trim = this.hasTraffic || performance.now() - this.trimmedAt >= trimGapMs;
     const releaseStrays = !isReading && this.wantsStrayCheck;
@@ -69,7 +71,7 @@ export class UpkeepPlan {
     return { releaseStrays, absent: [...this.absent], trim, leave: false };
   }
 
-  end(request: Omit<UpkeepRequest, 'held'>, report: UpkeepReport, isHolding: boolean): void {
+  end(request: Planned, report: UpkeepReport, isHolding: boolean): void {
     if (report.isUnfinished) {
       this.alarm.within(0);
       return;

@@ -3,15 +3,14 @@ import type { Reporting } from '../core/events.js';
 import type { OutgoingReply } from '../core/message.js';
 import { refuseMissing } from '../core/mode.js';
 import type { Broker } from '../core/mode.js';
-import type { QueueSettings } from '../core/options.js';
-import { PRODUCER_DEFAULTS } from '../core/settings.js';
+import type { ProducerSettings, QueueSettings } from '../core/options.js';
 import { ignore, waitAtMost } from '../core/timing.js';
 import { Consumer } from './consumer.js';
 import type { Surroundings } from './consumer.js';
 import { Forwarder } from './forwarder.js';
 import type { Forward } from './forwarder.js';
 import { Isolation } from './isolation.js';
-import type { Handler, Job } from './job.js';
+import type { Handler, Jobs } from './job.js';
 import { PeerWatch } from './peer-watch.js';
 import { Producer } from './producer.js';
 import { ReplyWriter } from './reply-writer.js';
@@ -22,8 +21,8 @@ const MEMORY_SWEEP_GAP_MS = 5000;
 
 /** What a handler's side may ask of the engine. */
 export interface Services {
-  reply(reply: OutgoingReply): Promise<void>;
-  forward(forwards: readonly Forward[], source: Job): Promise<void>;
+  reply(reply: OutgoingReply): Promise<undefined>;
+  forward(forwards: readonly Forward[], sources: Jobs): Promise<void>;
   /** Redis's clock. */
   now(): number;
 }
@@ -37,7 +36,6 @@ export interface Route {
 export class Worker {
   readonly consumers: Consumer[] = [];
   private readonly peers: PeerWatch;
-  private readonly forwarder: Forwarder;
   private readonly producer: Producer;
   private readonly surroundings: Surroundings;
   private sweptForMemoryAt = -Infinity;
@@ -46,9 +44,9 @@ export class Worker {
   constructor(
     readonly broker: Broker,
     private readonly reporting: Reporting,
+    forwarding: ProducerSettings,
   ) {
-    this.producer = new Producer(broker, PRODUCER_DEFAULTS, ignore);
-    this.forwarder = new Forwarder(this.producer);
+    this.producer = new Producer(broker, forwarding, ignore);
     this.peers = new PeerWatch(broker, (dead) => {
       for (const consumer of this.consumers) consumer.upkeepSoon(dead);
     });
@@ -64,34 +62,40 @@ export class Worker {
     };
   }
 
-  /** No handler runs unless every route could be opened. */
-  async start(routes: readonly Route[]): Promise<void> {
+  /** Joins each route's group, and rejects if any cannot be consumed. */
+  async open(routes: readonly Route[]): Promise<void> {
     await this.broker.connect();
-    const opened = await Promise.allSettled(routes.map((route) => this.open(route)));
+    const opened = await Promise.allSettled(routes.map((route) => this.openRoute(route)));
     for (const result of opened) if (result.status === 'rejected') throw result.reason;
     this.refuseIfClosing();
-    for (const consumer of this.consumers) consumer.start();
+  }
+
+  start(): void {
+    if (!this.closing) for (const consumer of this.consumers) consumer.start();
   }
 
   close(gracePeriodMs: number): Promise<void> {
     return (this.closing ??= this.shutDown(gracePeriodMs));
   }
 
-  private async open({ settings: asked, createHandler }: Route): Promise<void> {
+  private async openRoute({ settings: asked, createHandler }: Route): Promise<void> {
     const { broker } = this;
     const mode = await broker.modeOf(asked.pattern, 'consumer');
     refuseMissing(mode, asked.pattern, asked.features);
     this.refuseIfClosing();
-    // With nothing stored there are no lines, and order is one handler at a time.
-    const settings = asked.ordered && !mode.isDurable ? { ...asked, concurrency: 1 } : asked;
+    // In a mode that has no keys, order is one handler at a time.
+    const isSerial = asked.ordered !== undefined && mode.lacks.includes('ordered.by');
+    const settings = isSerial ? { ...asked, concurrency: 1 } : asked;
+    const forwarder = new Forwarder(this.producer, () => queue.readEpoch());
     const handler = createHandler({
       reply: (reply) => replies.write(reply),
-      forward: (forwards, source) => this.forwarder.send(forwards, source),
+      forward: (forwards, sources) => forwarder.send(forwards, sources),
       now: () => broker.now(),
     });
     const consumer = new Consumer(settings, mode, handler, this.surroundings);
     this.consumers.push(consumer);
-    const replies = new ReplyWriter(await consumer.open(), () => broker.now(), this.reporting.log);
+    const queue = await consumer.open();
+    const replies = new ReplyWriter(queue, () => broker.now(), this.reporting.log);
   }
 
   private refuseIfClosing(): void {

@@ -4,6 +4,7 @@ import * as is from '../core/checks.js';
 import { messageOf, quote, RedisMqError } from '../core/errors.js';
 import type { RedisMqStatus } from '../core/events.js';
 import type { Numeric } from '../core/options.js';
+import { describeStall } from '../core/stall.js';
 import { MAX_TIMER_MS, waitAtMost } from '../core/timing.js';
 import type { RedisMqServer, RedisMqServerState } from '../nest/server.js';
 
@@ -96,9 +97,10 @@ export class RedisMqHealthIndicator {
 function readProblems({ status, queues }: RedisMqServerState): string[] {
   if (status === 'reconnecting') return ['The connection to Redis is lost.'];
   if (status === 'disconnected') return ['The server is not listening.'];
-  return queues.flatMap(({ pattern, error }) =>
-    error === undefined ? [] : `${quote(pattern)} cannot be read. ${error}`,
-  );
+  return queues.flatMap(({ pattern, error, stalledForMs }) => {
+    if (error !== undefined) return `${quote(pattern)} cannot be read. ${error}`;
+    return stalledForMs === undefined ? [] : describeStall(pattern, stalledForMs);
+  });
 }
 
 async function statsWithin(admin: RedisMqAdmin, timeoutMs: number): Promise<Stats> {

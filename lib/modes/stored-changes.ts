@@ -1,34 +1,33 @@
-import type { ErrorDetails } from '../core/errors.js';
 import type { Change } from '../core/queue.js';
 
 export interface EncodedChanges {
   changes: (string | number | boolean)[];
   /** As JSON. A run of dead letters with the same error shares one. */
   errors: string[];
+  /** As JSON, by ref. */
+  notes: Record<string, string> | undefined;
   doneCount: number;
 }
-
-const isSame = (left: ErrorDetails, right: ErrorDetails | undefined): boolean =>
-  left.name === right?.name && left.message === right.message && left.stack === right.stack;
 
 /** Changes in the form that redis/lua/settle.lua describes. */
 export function encodeChanges(given: readonly Change[]): EncodedChanges {
   const changes: EncodedChanges['changes'] = [];
   const errors: string[] = [];
-  let lastError: ErrorDetails | undefined;
+  let notes: EncodedChanges['notes'];
   let doneCount = 0;
   for (const { verdict, ref, line, count, release } of given) {
     changes.push(ref, line ?? false, release, verdict.kind);
+    if ('note' in verdict && verdict.note) (notes ??= {})[ref] = JSON.stringify(verdict.note);
     if (verdict.kind === 'keep') {
       changes.push(verdict.failures, verdict.crashes, verdict.delayMs);
     } else if (verdict.kind === 'dead') {
-      if (!isSame(verdict.error, lastError)) errors.push(JSON.stringify(verdict.error));
-      lastError = verdict.error;
+      const error = JSON.stringify(verdict.error);
+      if (error !== errors.at(-1)) errors.push(error);
       changes.push(verdict.failures, verdict.id, errors.length);
     } else {
       changes.push(count, 0, 0);
       if (verdict.kind === 'done') doneCount += count;
     }
   }
-  return { changes, errors, doneCount };
+  return { changes, errors, notes, doneCount };
 }

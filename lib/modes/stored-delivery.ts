@@ -1,5 +1,5 @@
 import type { Field, Message } from '../core/message.js';
-import type { Delivery } from '../core/queue.js';
+import type { Delivery, Note } from '../core/queue.js';
 import { decodeFields, MARKER } from '../redis/envelope.js';
 import { PackedReader, toField } from '../redis/packed-reader.js';
 
@@ -16,6 +16,8 @@ export class StoredDelivery implements Delivery {
   line: string | undefined = undefined;
   identity: string | undefined = undefined;
   copy: Delivery['copy'] = undefined;
+  note: Note | undefined = undefined;
+  isExpired = false;
 
   constructor(
     readonly ref: string,
@@ -60,14 +62,17 @@ function readRecord(record: Buffer, line: string): StoredDelivery {
   delivery.failures = failures;
   delivery.crashes = crashes;
   delivery.line = line;
+  if (!reader.isAtEnd) delivery.note = JSON.parse(reader.text()) as Note;
   return delivery;
 }
 
-/** Reads what fetch.lua took. `identities` are idempotency.lua's, in the same order. */
+/** Reads what fetch.lua took. `identities` are idempotency.lua's, in the same order, and
+ * `expired` are places in that order, from 1. */
 export function unpackDeliveries(
   runs: Runs,
   reads: Read[],
   identities: string[] | undefined,
+  expired: number[] = [],
 ): Delivery[] {
   const deliveries: StoredDelivery[] = [];
   let line = '';
@@ -91,5 +96,6 @@ export function unpackDeliveries(
     if (identity.startsWith('!')) delivery.copy = identity.slice(1) as Delivery['copy'];
     else delivery.identity = identity;
   });
+  for (const place of expired) (deliveries[place - 1] as StoredDelivery).isExpired = true;
   return deliveries;
 }

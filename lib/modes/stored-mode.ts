@@ -12,6 +12,7 @@ import { announceConsumer } from '../redis/presence.js';
 import { Script } from '../redis/script.js';
 import { Subscriber } from '../redis/subscriber.js';
 import type { Subscription } from '../redis/subscriber.js';
+import { RequestSweeper } from './request-sweeper.js';
 import { StoredOutlet } from './stored-outlet.js';
 import { StoredQueue } from './stored-queue.js';
 
@@ -69,11 +70,13 @@ function scriptsFor({ name }: Structure): Scripts {
 export class Session {
   readonly inbox: Inbox;
   readonly subscriber: Subscriber;
+  readonly sweeper: RequestSweeper;
   private consumer: Promise<string> | undefined;
 
   constructor(readonly connections: Connections) {
     this.inbox = new Inbox(connections);
     this.subscriber = new Subscriber(connections, 'every');
+    this.sweeper = new RequestSweeper(connections);
   }
 
   consumerName(): Promise<string> {

@@ -17,6 +17,9 @@ const RECEIPT_SLACK_MS = 10_000;
 /** Below this size the system call costs more than the batch, so several patterns share one. */
 const SMALL_BATCH = 16;
 const FULL_NOTICE_GAP_MS = 200;
+/** In a receipt, in place of an id. */
+const REPEAT = '=';
+const REQUEST_SHAPE = -3;
 
 /** One producer's side of the scripts in redis/lua. */
 export class StoredOutlet implements Outlet {
@@ -65,7 +68,7 @@ export class StoredOutlet implements Outlet {
   async store(batch: Batch): Promise<string[]> {
     const { link } = this;
     const { generation } = link;
-    const { values, ownIds } = this.encode(batch);
+    const { values, ownIds, hasRequests } = this.encode(batch);
     let receipt: string;
     try {
       if (batch.messages.length < SMALL_BATCH) link.gatherWrites();
@@ -78,9 +81,14 @@ export class StoredOutlet implements Outlet {
       receipt = receipt.slice(1);
       void this.mode.session.register(this.pattern);
     }
+    if (hasRequests) this.mode.session.sweeper.watch(this.pattern, this.settings.timeoutMs);
     if (this.settings.confirm) await awaitCopies(link, generation, this.settings.confirm);
     const ids = receipt.split(' ');
-    ownIds.forEach((id, index) => (ids[index] = id));
+    ownIds.forEach((id, index) => {
+      if (ids[index] === REPEAT)
+        this.connections.reporting.events.emit('duplicate', { pattern: this.pattern, id });
+      ids[index] = id;
+    });
     return ids;
   }
 
@@ -110,7 +118,11 @@ export class StoredOutlet implements Outlet {
   }
 
   /** The keys and arguments of publish.lua. `ownIds` has a hole wherever Redis gives the id. */
-  private encode({ messages, sequence, after }: Batch): { values: Field[]; ownIds: string[] } {
+  private encode({ messages, sequence, after }: Batch): {
+    values: Field[];
+    ownIds: string[];
+    hasRequests: boolean;
+  } {
     const { structure, session } = this.mode;
     const now = this.connections.now();
     const values: Field[] = [];
@@ -119,6 +131,7 @@ export class StoredOutlet implements Outlet {
     const terms: (string | number)[] = [];
     const idPrefix = `${this.producer}-${sequence}-`;
     let hasUndelayed = false;
+    const deadline = messages.findLast(({ request }) => request)?.request?.deadline;
     messages.forEach((message, index) => {
       const { body, dedupeMs, delayMs, deliverAt } = message;
       const isDelayed = (delayMs ?? deliverAt) !== undefined;
@@ -140,7 +153,8 @@ export class StoredOutlet implements Outlet {
             metaOf(message, id, now, session.inbox.name),
             dueTime(message, now),
           );
-      shapes.push(structure.hasFields && !message.isFlat ? -fields.length : fields.length);
+      const isEnveloped = structure.hasFields && !message.isFlat;
+      shapes.push(isEnveloped ? (message.request ? REQUEST_SHAPE : -fields.length) : fields.length);
       for (const field of fields) values.push(field);
     });
     const head: Field[] = [
@@ -154,8 +168,10 @@ export class StoredOutlet implements Outlet {
       // Not join(): its result can take two bytes per character, and then so does the whole command.
       JSON.stringify(shapes),
       terms.length > 0 ? JSON.stringify({ channel: this.channel, hasUndelayed, terms }) : '',
+      // To the second, so that a list's requests share few records.
+      deadline === undefined ? '' : `${Math.ceil((now + deadline - performance.now()) / 1000)}000`,
     ];
-    return { values: head.concat(values), ownIds };
+    return { values: head.concat(values), ownIds, hasRequests: deadline !== undefined };
   }
 
   /** Idle consumers would not notice for a while that their finished history is in the way. */

@@ -10,7 +10,9 @@ import type {
   UpkeepReport,
   UpkeepRequest,
 } from '../core/queue.js';
+import { ignore } from '../core/timing.js';
 import type { Connections } from '../redis/connections.js';
+import { listsItsRequests } from '../redis/inbox.js';
 import type { Redis } from '../redis/link.js';
 import { isShortOfMemory } from '../redis/memory.js';
 import { isWatchable } from '../redis/presence.js';
@@ -25,7 +27,18 @@ import type { StoredMode, Waiter } from './stored-mode.js';
 const RECONNECT_GRACE_MS = 3000;
 /** How often to look for scheduled messages when notices cannot be heard. */
 const POLL_MS = 1000;
-type Incidents = Partial<Record<'joined' | 'created' | 'deleted' | 'burialFailed', number>>;
+type Incidents = Partial<
+  Record<
+    | 'joined'
+    | 'inherited'
+    | 'created'
+    | 'deleted'
+    | 'burialFailed'
+    | 'lacksOrderedBy'
+    | 'lacksIdempotentBy',
+    number
+  >
+>;
 
 interface ExchangeSummary {
   refused?: string[];
@@ -34,12 +47,14 @@ interface ExchangeSummary {
   state?: Supply['state'];
   wakeInMs?: number;
   identities?: string;
+  expired?: number[];
   cursor?: string;
   incidents?: Incidents;
 }
 
 type UpkeepSummary = Partial<UpkeepReport> & {
   isFull?: boolean;
+  hasRequests?: boolean;
   claimFrom?: string;
   cursor?: string;
   incidents?: Incidents;
@@ -56,6 +71,8 @@ export class StoredQueue implements Queue {
   private cursor = '0-0';
   private claimFrom = '0-0';
   private hasJoined = false;
+  /** The options whose `by` a message has lacked. */
+  private readonly missingFields = new Set<string>();
   /** Successes that are not yet in the group's counter. */
   private completed = 0;
 
@@ -82,9 +99,9 @@ export class StoredQueue implements Queue {
 
   async exchange(settlement: Settlement, demand: Demand | undefined): Promise<Exchanged> {
     const { acks, finishedIdentities, releasedIdentities } = settlement;
-    const { changes, errors, doneCount } = encodeChanges(settlement.changes);
+    const { changes, errors, notes, doneCount } = encodeChanges(settlement.changes);
     this.completed += acks.length + doneCount;
-    const request = { changes, errors, finishedIdentities, releasedIdentities, demand };
+    const request = { changes, errors, notes, finishedIdentities, releasedIdentities, demand };
     const reply = await this.use((redis) =>
       this.run(redis, this.mode.scripts.exchange, request, acks),
     );
@@ -99,7 +116,8 @@ export class StoredQueue implements Queue {
         count: summary.count ?? 0,
         bytes: summary.bytes ?? 0,
         state: summary.state,
-        deliveries: () => unpackDeliveries(runs, reads, summary.identities?.split(' ')),
+        deliveries: () =>
+          unpackDeliveries(runs, reads, summary.identities?.split(' '), summary.expired),
       },
     };
   }
@@ -138,6 +156,7 @@ export class StoredQueue implements Queue {
       this.spec = this.specFrom(summary.cursor ?? '0');
     }
     this.hasJoined = true;
+    if (summary.hasRequests) this.mode.session.sweeper.watch(this.settings.pattern);
     return {
       lostRefs: lostEarlier.concat(summary.lostRefs ?? []),
       lostLines: summary.lostLines ?? [],
@@ -152,8 +171,18 @@ export class StoredQueue implements Queue {
   }
 
   reply(replies: readonly OutgoingReply[]): Promise<void> {
+    const isUnlisted = !listsItsRequests(replies[0]?.address.to ?? '');
+    if (isUnlisted && this.mode.structure.givesIds) {
+      this.mode.session.sweeper.adopt(this.settings.pattern, replies).catch(ignore);
+    }
     // The group, not the consumer: after a crash, the caller follows the replica that takes over.
     return deliverToInbox(this.connections, replies, this.settings.group);
+  }
+
+  async readEpoch(): Promise<string> {
+    const { pattern, group } = this.settings;
+    const state = `${this.connections.keys.groupStem(pattern, group)}:state`;
+    return (await this.use((redis) => redis.hget(state, 'epoch'))) ?? '';
   }
 
   stopWaiting(): Promise<void> {
@@ -197,7 +226,8 @@ export class StoredQueue implements Queue {
     });
   }
 
-  private async report({ joined, created, deleted, burialFailed }: Incidents): Promise<void> {
+  private async report(incidents: Incidents): Promise<void> {
+    const { joined, created, deleted, burialFailed } = incidents;
     const { log } = this.connections.reporting;
     const pattern = quote(this.settings.pattern);
     if (created && this.hasJoined) {
@@ -206,6 +236,14 @@ export class StoredQueue implements Queue {
         `Redis had lost a consumer group (first seen on ${pattern}). Lost groups are created again.`,
         'group created again',
       );
+    }
+    if (incidents.inherited && !this.hasJoined) {
+      const group = quote(this.settings.group);
+      const fix = this.mode.lacks.includes("startFrom: 'newest'")
+        ? ''
+        : ` With "startFrom: 'newest'", a new group skips them.`;
+      const line = `Group ${group} is new to ${pattern}, and begins with its ${incidents.inherited} stored messages.`;
+      log.sample('log', () => line + fix);
     }
     if (deleted) {
       log.write('warn', `${deleted} pending entries of ${pattern} had been deleted; cleared them.`);
@@ -217,6 +255,18 @@ export class StoredQueue implements Queue {
           `Check that nothing else uses keys that start with ${quote(this.stem)}.`,
       );
     }
+    if (incidents.lacksOrderedBy) this.reportMissingField('ordered', 'share one key');
+    if (incidents.lacksIdempotentBy) this.reportMissingField('idempotent', 'go by their id');
     if (joined) await this.mode.session.register(this.settings.pattern);
+  }
+
+  private reportMissingField(option: 'ordered' | 'idempotent', fate: string): void {
+    if (this.missingFields.has(option)) return;
+    this.missingFields.add(option);
+    this.connections.reporting.log.write(
+      'warn',
+      `A message of ${quote(this.settings.pattern)} has no text, number or boolean at ` +
+        `${quote(this.settings[option]?.by ?? '')}, which "${option}.by" names. Such messages ${fate}.`,
+    );
   }
 }

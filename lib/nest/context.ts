@@ -1,13 +1,22 @@
 import { BaseRpcContext } from '@nestjs/microservices';
 import type { Headers } from '../core/message.js';
 import type { QueueSettings } from '../core/options.js';
-import type { Job, Task } from '../engine/job.js';
+import type { Job, Jobs, Task } from '../engine/job.js';
+
+/** @internal An error on its way to Nest's filters. */
+export interface Thrown {
+  error: unknown;
+  isFromGuard?: boolean;
+  /** Its filter returned `EMPTY`. */
+  isAcknowledged?: boolean;
+}
 
 /** @internal What a context needs of the handler call that it belongs to. */
 export interface ContextHost {
   readonly task: Task;
   readonly settings: QueueSettings;
-  forward(job: Job, pattern: unknown, data: unknown): void;
+  thrown: Thrown | undefined;
+  forward(jobs: Jobs, pattern: unknown, data: unknown): void;
 }
 
 const NO_HEADERS: Readonly<Headers> = Object.freeze({});
@@ -16,19 +25,20 @@ const NO_HEADERS: Readonly<Headers> = Object.freeze({});
 export class RedisMqContext extends BaseRpcContext<readonly [pattern: string]> {
   // Private to the language, so that logging a context does not print the engine and its payloads.
   readonly #host: ContextHost;
+  readonly #jobs: Jobs;
   readonly #job: Job;
-  #thrown: { error: unknown } | undefined = undefined;
 
   /** @internal */
-  constructor(args: readonly [string], host: ContextHost, job: Job) {
+  constructor(args: readonly [string], host: ContextHost, jobs: Jobs) {
     super(args);
     this.#host = host;
-    this.#job = job;
+    this.#jobs = jobs;
+    this.#job = jobs[0];
   }
 
   /** @internal Keeps and returns the first error given for a context: the one its handler threw. */
-  static firstError(context: RedisMqContext, error: unknown): unknown {
-    return (context.#thrown ??= { error }).error;
+  static noteThrown(context: RedisMqContext, error: unknown): Thrown {
+    return (context.#host.thrown ??= { error });
   }
 
   /** The handler's pattern; an object pattern as Nest's JSON text. */
@@ -81,7 +91,7 @@ export class RedisMqContext extends BaseRpcContext<readonly [pattern: string]> {
 
   /** For a `batch` handler, a context for each payload, in the same order. Otherwise just one. */
   getBatch(): RedisMqContext[] {
-    return this.#host.task.jobs.map((job) => new RedisMqContext(this.args, this.#host, job));
+    return this.#jobs.map((job) => new RedisMqContext(this.args, this.#host, [job]));
   }
 
   /**
@@ -89,6 +99,6 @@ export class RedisMqContext extends BaseRpcContext<readonly [pattern: string]> {
    * is delivered again. This message's key and headers go with it.
    */
   forward(pattern: unknown, data: unknown): void {
-    this.#host.forward(this.#job, pattern, data);
+    this.#host.forward(this.#jobs, pattern, data);
   }
 }

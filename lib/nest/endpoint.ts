@@ -1,4 +1,3 @@
-import type { MessageHandler } from '@nestjs/microservices';
 import { messageOf } from '../core/errors.js';
 import type { RedisMqInstrumentation } from '../core/instrumentation.js';
 import type { Log } from '../core/log.js';
@@ -7,9 +6,11 @@ import type { Headers, Message } from '../core/message.js';
 import type { QueueSettings } from '../core/options.js';
 import { PRODUCER_DEFAULTS } from '../core/settings.js';
 import type { Forward } from '../engine/forwarder.js';
-import type { Job, Outcome, Task } from '../engine/job.js';
+import type { Jobs, Outcome, Task } from '../engine/job.js';
 import type { Services } from '../engine/worker.js';
 import type { RedisMqContext } from './context.js';
+import { shortHash } from './handlers.js';
+import type { Handler } from './handlers.js';
 import { Invocation } from './invocation.js';
 import { encode } from './outgoing.js';
 import type { Encoding, Packet } from './outgoing.js';
@@ -17,8 +18,15 @@ import type { ResponseParts } from './response.js';
 
 /** A pattern's handlers, by the decorator that they have. */
 export interface Handlers {
-  events: MessageHandler[];
-  request: MessageHandler | undefined;
+  events: Handler[];
+  request: Handler | undefined;
+}
+
+/** Who forwards, on behalf of which messages, and how many they have forwarded to each pattern. */
+export interface ForwardSource {
+  handler: Handler;
+  jobs: Jobs;
+  counts: Map<string, number>;
 }
 
 /** What all endpoints of a server share. The hooks may be set at any time. */
@@ -37,9 +45,12 @@ export class Endpoint implements ResponseParts {
   readonly contextArgs: readonly [string];
   readonly maxMessageBytes: number;
   readonly serializer: Pipeline['serializer'];
+  readonly log: Log;
+  /** Whether several handlers get each event. */
+  readonly hasSiblings: boolean;
   private readonly forwardEncoding: Encoding;
-  private readonly forEvents: readonly MessageHandler[];
-  private readonly forRequests: readonly MessageHandler[];
+  private readonly forEvents: readonly Handler[];
+  private readonly forRequests: readonly Handler[];
 
   constructor(
     readonly settings: QueueSettings,
@@ -50,24 +61,27 @@ export class Endpoint implements ResponseParts {
     this.contextArgs = Object.freeze([settings.pattern] as const);
     this.maxMessageBytes = settings.maxMessageBytes;
     this.serializer = pipeline.serializer;
-    this.forwardEncoding = { ...PRODUCER_DEFAULTS, maxMessageBytes: this.maxMessageBytes };
+    this.forwardEncoding = {
+      ...PRODUCER_DEFAULTS,
+      maxMessageBytes: this.maxMessageBytes,
+      serializer: pipeline.serializer,
+    };
+    this.log = pipeline.log;
+    this.hasSiblings = events.length > 1;
     this.forRequests = request ? [request] : [];
     this.forEvents = events.length > 0 ? events : this.forRequests;
   }
 
-  handlersFor(isRequest: boolean): readonly MessageHandler[] {
+  handlersFor(isRequest: boolean): readonly Handler[] {
     return isRequest ? this.forRequests : this.forEvents;
   }
 
   handle(task: Task): void {
     const invocation = new Invocation(task, this);
-    const reject = (error: unknown): void => invocation.fail({ kind: 'reject', error });
+    const reject = (error: unknown): void => invocation.reject(error);
     const { refusal } = task.jobs[0];
     if (refusal) {
-      invocation.fail(
-        { kind: 'reject', error: refusal },
-        { status: 'error', message: refusal.message },
-      );
+      invocation.reject(refusal, { status: 'error', message: refusal.message });
       return;
     }
     if (this.pipeline.deserializer) {
@@ -89,7 +103,12 @@ export class Endpoint implements ResponseParts {
     this.enter(invocation, data);
   }
 
-  prepareForward(job: Job, target: unknown, data: unknown, counts: Map<string, number>): Forward {
+  prepareForward(
+    { handler, jobs, counts }: ForwardSource,
+    target: unknown,
+    data: unknown,
+  ): Forward {
+    const [job] = jobs;
     const pattern = this.pipeline.routeOf(target);
     const headers: Headers = { ...job.message.headers };
     const onResult = this.pipeline.instrumentation?.sending({
@@ -98,7 +117,13 @@ export class Endpoint implements ResponseParts {
       headers,
     });
     const metadata = Object.keys(headers).length > 0 ? headers : undefined;
-    const source = `${this.settings.group}/${this.settings.pattern}/${job.delivery.ref}/`;
+    // A batch may come back with other items, and then what it forwards is not a repeat.
+    const ref =
+      jobs.length > 1
+        ? shortHash(jobs.map(({ delivery }) => delivery.ref).join())
+        : job.delivery.ref;
+    const author = this.hasSiblings ? `${handler.id}/` : '';
+    const source = `${this.settings.group}/${this.settings.pattern}/${ref}/${author}`;
     const number = counts.get(source + pattern) ?? 0;
     counts.set(source + pattern, number + 1);
     try {
@@ -131,19 +156,21 @@ export class Endpoint implements ResponseParts {
 
   private enter(invocation: Invocation, data: unknown): void {
     const { instrumentation, onStart, onEnd } = this.pipeline;
+    const context = invocation.prepare();
+    if (context === undefined) return;
     if (!instrumentation && !onStart && !onEnd) {
       invocation.run(data);
       return;
     }
 
-    const { context, task } = invocation;
+    const { task } = invocation;
     const ended = new Promise<Outcome>((resolve) => {
       invocation.onEnd = (outcome) => {
         resolve(outcome);
         this.callEndHook(context);
       };
     });
-    const fail = (error: unknown): void => invocation.fail({ kind: 'failure', error });
+    const fail = (error: unknown): void => invocation.fail(error);
     const run = async (): Promise<void> => {
       invocation.run(data);
       await ended;

@@ -1,15 +1,11 @@
-import type { MessageHandler } from '@nestjs/microservices';
-import { isObservable, Subscription } from 'rxjs';
-import type { Observable } from 'rxjs';
-import { RedisMqError } from '../core/errors.js';
-import type { QueueSettings } from '../core/options.js';
-import type { Forward } from '../engine/forwarder.js';
+import { messageOf, RedisMqError } from '../core/errors.js';
 import { SUCCESS } from '../engine/job.js';
-import type { Job, Outcome, Task } from '../engine/job.js';
-import { RedisMqContext } from './context.js';
-import type { ContextHost } from './context.js';
+import type { Jobs, Outcome, Task } from '../engine/job.js';
+import type { RedisMqContext } from './context.js';
 import type { Endpoint } from './endpoint.js';
-import { graver, outcomeOf } from './outcome.js';
+import { HandlerCall } from './handler-call.js';
+import type { CallListener } from './handler-call.js';
+import { graver } from './outcome.js';
 import { INTERNAL_ERROR, Response } from './response.js';
 
 const NOT_FORWARDED = new RedisMqError(
@@ -17,63 +13,62 @@ const NOT_FORWARDED = new RedisMqError(
   'Not forwarded, since the handler did not succeed.',
 );
 
-/**
- * Runs a task through Nest's handlers and finds out how it really ended. Nest resolves a handler's
- * promise even when user code throws: the failure is an Observable that errors, and behind an
- * interceptor the user's code does not even start until that is subscribed.
- */
-export class Invocation implements ContextHost {
-  readonly context: RedisMqContext;
-  readonly settings: QueueSettings;
+const replyFor = (error: unknown): unknown => ({ status: 'error', message: messageOf(error) });
+
+/** Runs a task through each handler that has yet to succeed on it, and makes one outcome of theirs. */
+export class Invocation implements CallListener {
   /** Called with the outcome once the handlers are done. */
   onEnd: ((outcome: Outcome) => void) | undefined = undefined;
-  private open = 0;
-  private outcome = SUCCESS;
-  /** The error as Nest would show it to a caller. */
-  private shown: { error: unknown } | undefined = undefined;
+  private readonly calls: HandlerCall[] = [];
   private calledOff: RedisMqError | undefined = undefined;
   private response: Response | undefined = undefined;
-  private subscriptions: Subscription | undefined = undefined;
-  private forwards: Forward[] | undefined = undefined;
-  /** How many forwards each item has made to each pattern. */
-  private forwardCounts: Map<string, number> | undefined = undefined;
 
   constructor(
     readonly task: Task,
     private readonly endpoint: Endpoint,
   ) {
-    this.settings = endpoint.settings;
-    this.context = new RedisMqContext(endpoint.contextArgs, this, task.jobs[0]);
     task.stopper = this;
+  }
+
+  /** Returns the first handler's context. If no handler is left to run, the task ends instead. */
+  prepare(): RedisMqContext | undefined {
+    const { task, endpoint, calls } = this;
+    if (task.hasEnded) return undefined;
+    for (const handler of endpoint.handlersFor(this.openResponse() !== undefined)) {
+      const jobs = task.jobsFor(handler.id);
+      if (jobs) calls.push(new HandlerCall(handler, jobs, endpoint, this));
+    }
+    if (calls.length === 0) task.end(SUCCESS);
+    return calls[0]?.context;
   }
 
   /** Calls each handler by itself: Nest's own chain reports success too early in some versions. */
   run(data: unknown): void {
-    if (this.task.hasEnded) return;
-    const handlers = this.endpoint.handlersFor(this.openResponse() !== undefined);
-    this.open = handlers.length;
-    let { context } = this;
-    for (const handler of handlers) {
-      this.call(handler, data, context);
-      // Each has its own, so that one's error is never taken for another's.
-      if (handlers.length > 1)
-        context = new RedisMqContext(this.endpoint.contextArgs, this, this.task.jobs[0]);
+    const { task } = this;
+    if (task.hasEnded) return;
+    for (const call of this.calls) {
+      call.run(call.jobs === task.jobs ? data : this.itemsOf(call.jobs, data as unknown[]));
     }
   }
 
-  /** Ends the task for a reason that lies outside the handlers. */
-  fail(outcome: Outcome, shown: unknown = INTERNAL_ERROR): void {
-    this.outcome = outcome;
-    this.shown = { error: shown };
-    this.openResponse();
-    this.finish();
+  /** Ends the task before any handler has run, for a reason that no retry would mend. */
+  reject(error: unknown, shown: unknown = INTERNAL_ERROR): void {
+    const response = this.openResponse();
+    if (response) this.task.end(SUCCESS, response.end({ error: shown }));
+    else this.task.end({ kind: 'reject', error });
+  }
+
+  /** Fails the handlers that are still running. */
+  fail(error: unknown, shown: unknown = INTERNAL_ERROR): void {
+    if (this.calls.length === 0) this.prepare();
+    if (this.task.hasEnded) return;
+    for (const call of this.calls) if (call.outcome === undefined) call.fail(error, shown);
+    this.onCallEnd();
   }
 
   stop(reason: RedisMqError): void {
-    if (this.task.hasEnded) return;
-    this.subscriptions?.unsubscribe();
-    if (reason.code !== 'TIMEOUT') this.response?.drop();
-    this.fail({ kind: 'failure', error: reason }, { status: 'error', message: reason.message });
+    if (reason.code !== 'TIMEOUT') this.openResponse()?.drop();
+    this.fail(reason, replyFor(reason));
   }
 
   /** Only a value shows that the handler gave a stream: an interceptor wraps a promise in one too. */
@@ -83,87 +78,78 @@ export class Invocation implements ContextHost {
     else this.calledOff = reason;
   }
 
-  forward(job: Job, pattern: unknown, data: unknown): void {
-    if (this.task.hasEnded) {
-      throw new RedisMqError('CLOSED', 'forward() was called after the handler had ended.');
-    }
-    const counts = (this.forwardCounts ??= new Map<string, number>());
-    (this.forwards ??= []).push(this.endpoint.prepareForward(job, pattern, data, counts));
+  onValue(value: unknown, isLast: boolean, isFromFilter: boolean): void {
+    const { calledOff } = this;
+    this.response?.next(value, isLast, isFromFilter);
+    if (calledOff && !isLast) process.nextTick(() => this.stop(calledOff));
   }
 
-  private openResponse(): Response | undefined {
-    const { message } = this.task.jobs[0];
-    if (message.reply === undefined) return undefined;
-    return (this.response ??= new Response(message, message.reply, this.endpoint, () => {
-      this.task.stop(new RedisMqError('INVALID_MESSAGE', 'A reply could not be sent.'));
-    }));
-  }
-
-  private call(handler: MessageHandler, data: unknown, context: RedisMqContext): void {
-    (handler(data, context) as Promise<unknown>).then(
-      (result) => {
-        if (isObservable(result)) {
-          this.follow(result, context);
-          return;
-        }
-        this.response?.next(result, this.open === 1);
-        this.closeOne();
-      },
-      (error: unknown) => this.failOne(context, error, INTERNAL_ERROR),
-    );
-  }
-
-  private follow(results: Observable<unknown>, context: RedisMqContext): void {
-    if (this.task.hasEnded) return;
-    (this.subscriptions ??= new Subscription()).add(
-      results.subscribe({
-        next: (value) => {
-          if (isObservable(value)) {
-            // Nest 11 emits an async filter's error stream as a value.
-            this.open++;
-            this.follow(value, context);
-            return;
-          }
-          const { calledOff } = this;
-          this.response?.next(value, false);
-          if (calledOff) process.nextTick(() => this.stop(calledOff));
-        },
-        error: (error: unknown) => this.failOne(context, error, error),
-        complete: () => this.closeOne(),
-      }),
-    );
-  }
-
-  private failOne(context: RedisMqContext, error: unknown, shown: unknown): void {
-    this.outcome = graver(this.outcome, outcomeOf(context, error));
-    this.shown ??= { error: shown };
-    this.closeOne();
-  }
-
-  private closeOne(): void {
-    if (--this.open === 0) this.finish();
-  }
-
-  private finish(): void {
-    const { task, outcome, response, shown } = this;
-    if (task.hasEnded) return;
+  onCallEnd(): void {
+    const { task, response, calls } = this;
+    const outcome = this.outcome;
+    if (outcome === undefined || task.hasEnded) return;
     this.onEnd?.(outcome);
-    const [source] = task.jobs;
-    const forwarded =
-      this.forwards && outcome === SUCCESS && !source.isGone
-        ? this.endpoint.services.forward(this.forwards, source)
-        : undefined;
-    if (!forwarded) this.forwards?.forEach(({ onResult }) => onResult?.({ error: NOT_FORWARDED }));
+    let writes: Promise<void>[] | undefined;
+    for (const call of calls) {
+      const write = this.commit(call);
+      if (write) (writes ??= []).push(write);
+    }
+    const written = writes && Promise.all(writes);
     if (response === undefined) {
-      task.end(outcome, forwarded);
+      task.end(
+        outcome,
+        written?.then(() => this.outcome),
+      );
       return;
     }
     // A request's error is its reply, and is not retried.
-    const replied = forwarded?.then(
-      () => response.end(),
-      (error: unknown) =>
-        response.end({ error: { status: 'error', message: (error as Error).message } }),
+    const [call] = calls;
+    task.end(SUCCESS, written?.then(() => response.end(call?.shown)) ?? response.end(call?.shown));
+  }
+
+  /** Nothing while a handler runs. */
+  private get outcome(): Outcome | undefined {
+    let gravest = SUCCESS;
+    for (const { outcome } of this.calls) {
+      if (outcome === undefined) return undefined;
+      gravest = graver(gravest, outcome);
+    }
+    return gravest;
+  }
+
+  /** A handler has succeeded once Redis has its forwards. Resolves then, or when that has failed. */
+  private commit(call: HandlerCall): Promise<void> | undefined {
+    const { forwards, jobs } = call;
+    if (call.outcome !== SUCCESS || jobs[0].isGone) {
+      forwards?.forEach(({ onResult }) => onResult?.({ error: NOT_FORWARDED }));
+      return undefined;
+    }
+    if (forwards === undefined) {
+      this.noteSuccess(call);
+      return undefined;
+    }
+    return this.endpoint.services.forward(forwards, jobs).then(
+      () => this.noteSuccess(call),
+      (error: unknown) => call.fail(error, replyFor(error)),
     );
-    task.end(SUCCESS, replied ?? response.end(shown));
+  }
+
+  private noteSuccess({ handler, jobs }: HandlerCall): void {
+    if (!this.endpoint.hasSiblings) return;
+    for (const job of jobs) job.finishedBy = [...(job.finishedBy ?? []), handler.id];
+  }
+
+  private itemsOf(jobs: Jobs, items: unknown[]): unknown[] {
+    const wanted = new Set(jobs);
+    return this.task.jobs.flatMap((job, index) => (wanted.has(job) ? [items[index]] : []));
+  }
+
+  private openResponse(): Response | undefined {
+    const [job] = this.task.jobs;
+    const { reply } = job.message;
+    if (reply === undefined) return undefined;
+    return (this.response ??= new Response(job, reply, this.endpoint, () => {
+      this.task.stop(new RedisMqError('INVALID_MESSAGE', 'A reply could not be sent.'));
+    }));
   }
 }

@@ -1,6 +1,8 @@
 import { messageOf } from '../core/errors.js';
-import { byteLength, refuseOpaque, toBody, tooLarge } from '../core/message.js';
-import type { Message, ReplyAddress } from '../core/message.js';
+import { refuseOpaque } from '../core/json.js';
+import { byteLength, tooLarge, toUncheckedBody } from '../core/message.js';
+import type { ReplyAddress } from '../core/message.js';
+import type { Job, Writes } from '../engine/job.js';
 import type { ReplyPacket } from '../engine/requests.js';
 import type { Services } from '../engine/worker.js';
 import { withoutSignal } from './exceptions.js';
@@ -21,29 +23,32 @@ export class Response {
   hasValue = false;
   private index = 0;
   private isOver = false;
+  /** What a filter returns goes out as Nest would send it, even if it holds an Error. */
+  private isFromFilter = false;
   /** Held until the end of the tick, so that it can travel together with the completion. */
   private held: { value: unknown } | undefined;
-  private lastWrite: Promise<void> | undefined;
-  private allWrites: Promise<unknown> | undefined;
+  private lastWrite: Writes | undefined;
+  private allWrites: Writes | undefined;
 
   constructor(
-    private readonly request: Message,
+    private readonly request: Job,
     private readonly address: ReplyAddress,
     private readonly parts: ResponseParts,
     /** Called if a value cannot be sent, which ends the reply. */
     private readonly onBroken: () => void,
   ) {}
 
-  next(value: unknown, isLast: boolean): void {
+  next(value: unknown, isLast: boolean, isFromFilter: boolean): void {
     const wasHolding = this.held !== undefined;
     this.flush();
+    this.isFromFilter = isFromFilter;
     this.hasValue = true;
     this.held = { value };
     if (!isLast && !wasHolding) process.nextTick(() => this.flush());
   }
 
   /** Sends the completion or the error. Resolves when Redis has every reply. */
-  end(failure?: { error: unknown }): Promise<unknown> | undefined {
+  end(failure?: { error: unknown }): Writes | undefined {
     if (failure) this.flush();
     const response = this.held?.value;
     this.held = undefined;
@@ -75,8 +80,11 @@ export class Response {
       serializer || address.isPlain ? Object.assign(packet, { id: address.requestId }) : packet;
     let body;
     try {
-      if (!serializer) refuseOpaque(packet.response);
-      body = toBody(serializer ? serializer.serialize(whole) : whole);
+      const serialized = serializer ? serializer.serialize(whole) : whole;
+      body = toUncheckedBody(serialized);
+      if (typeof body === 'string' && packet.err === undefined && !this.isFromFilter) {
+        refuseOpaque(serializer ? serialized : packet.response, body);
+      }
       if (mayFail && body.length * 3 > maxMessageBytes && byteLength(body) > maxMessageBytes) {
         throw tooLarge(byteLength(body), maxMessageBytes);
       }
@@ -88,9 +96,10 @@ export class Response {
       return;
     }
     this.isOver = packet.isDisposed === true;
-    const expiresAt = this.request.expiresAt ?? services.now() + DEFAULT_DEADLINE_MS;
+    const expiresAt = this.request.message.expiresAt ?? services.now() + DEFAULT_DEADLINE_MS;
     const write = services.reply({
       address,
+      ref: this.request.delivery.ref,
       index: this.index++,
       packet: body,
       isBase64,

@@ -1,25 +1,38 @@
-import { AsyncResource } from 'node:async_hooks';
 import { Logger } from '@nestjs/common';
 import type { INestApplicationContext } from '@nestjs/common';
 import { Server } from '@nestjs/microservices';
-import type { CustomTransportStrategy, MessageHandler, Transport } from '@nestjs/microservices';
-import { quote, RedisMqError } from '../core/errors.js';
+import type {
+  CustomTransportStrategy,
+  MessageHandler,
+  MsPattern,
+  Transport,
+} from '@nestjs/microservices';
+import { RedisMqError } from '../core/errors.js';
 import { Events } from '../core/events.js';
 import type { RedisMqServerEvents, RedisMqStatus, Reporting } from '../core/events.js';
 import type { RedisMqInstrumentation } from '../core/instrumentation.js';
 import { Log } from '../core/log.js';
-import type { Numeric, RedisMqCommonOptions, RedisMqConsumeOptions } from '../core/options.js';
-import { queueSettings, serverSettings } from '../core/settings.js';
+import type {
+  Numeric,
+  RedisMqCommonOptions,
+  RedisMqConfirmOptions,
+  RedisMqConsumeOptions,
+} from '../core/options.js';
+import { serverSettings } from '../core/settings.js';
 import type { ServerSettings } from '../core/settings.js';
-import type { Task } from '../engine/job.js';
+import { ignore } from '../core/timing.js';
 import { Worker } from '../engine/worker.js';
-import type { Route } from '../engine/worker.js';
 import { createBroker } from '../wiring.js';
 import type { RedisMqContext } from './context.js';
-import { Endpoint } from './endpoint.js';
-import type { Handlers, Pipeline } from './endpoint.js';
-import { observeErrors } from './original-error.js';
-import { isGlob, toRoute } from './outgoing.js';
+import type { Pipeline } from './endpoint.js';
+import type { Declared } from './handlers.js';
+import { toRoute } from './outgoing.js';
+import { applicationOf, onAttached, otherCopyOf, patchFailure } from './patches/application.js';
+import type { Application } from './patches/application.js';
+import { observePipeline } from './patches/pipeline.js';
+import type { HandlerFactory } from './patches/pipeline.js';
+import { routesOf } from './routes.js';
+import { closeOnSignals } from './signals.js';
 
 /** The server's transport id. In a decorator, it keeps a handler from other transports. */
 export const REDIS_MQ: symbol = Symbol.for('nestjs-redis-mq');
@@ -42,6 +55,11 @@ export interface RedisMqServerOptions extends RedisMqCommonOptions, RedisMqConsu
    */
   gracePeriod?: Numeric | undefined;
   /**
+   * Wait for replicas or the disk before a forward counts as stored.
+   * @defaultValue none
+   */
+  confirm?: RedisMqConfirmOptions | undefined;
+  /**
    * Traces and metrics; see `nestjs-redis-mq/otel`.
    * @defaultValue none
    */
@@ -51,11 +69,16 @@ export interface RedisMqServerOptions extends RedisMqCommonOptions, RedisMqConsu
 /** What {@link RedisMqServer.getState} returns. */
 export interface RedisMqServerState {
   status: RedisMqStatus;
-  /** Each pattern that is consumed, with the reason if it cannot be read just now. */
-  queues: { pattern: string; group: string; error: string | undefined }[];
+  /** Each pattern that is consumed. */
+  queues: {
+    pattern: string;
+    group: string;
+    /** Why it cannot be read just now. */
+    error: string | undefined;
+    /** For how long every slot has been taken with none freed, once that passes `stalledAfterMs`. */
+    stalledForMs: number | undefined;
+  }[];
 }
-
-const DESTROY_HOOK = 'callDestroyHook';
 
 type TransportId = Transport | symbol;
 
@@ -71,7 +94,13 @@ export class RedisMqServer
   private readonly settings: ServerSettings;
   private readonly reporting: Reporting;
   private readonly pipeline: Pipeline;
-  private readonly routes = new Map<string, Handlers & { isGlob: boolean }>();
+  private readonly declared: Declared[] = [];
+  private nextHandlerName = '';
+  /** Set once Nest has taken this server as a strategy. */
+  private application: Application | undefined;
+  private attachFailure = patchFailure;
+  private stopWatchingSignals = ignore;
+  private readonly drain = (): Promise<void> => this.close();
   private worker: Worker | undefined;
   private closed: Promise<void> = Promise.resolve();
   private currentStatus: RedisMqStatus = 'disconnected';
@@ -88,6 +117,7 @@ export class RedisMqServer
       routeOf: (pattern) => toRoute(pattern, (value) => this.normalizePattern(value)),
       log,
     };
+    onAttached(this, (app, factory) => this.attach(app, factory));
     options.instrumentation?.observing?.(this);
   }
 
@@ -98,19 +128,12 @@ export class RedisMqServer
     isEventHandler = false,
     extras: Record<string, unknown> = {},
   ): void {
-    const route = this.pipeline.routeOf(pattern);
-    const handlers = this.routes.get(route) ?? {
-      events: [],
-      request: undefined,
-      isGlob: isGlob(pattern),
-    };
-    this.routes.set(route, handlers);
     // Only the first goes to Nest, which would chain the others behind it.
-    if (!this.messageHandlers.has(route))
+    if (!this.messageHandlers.has(this.normalizePattern(pattern as MsPattern)))
       super.addHandler(pattern, handler, isEventHandler, extras);
     Object.assign(handler, { isEventHandler, extras });
-    if (isEventHandler) handlers.events.push(handler);
-    else handlers.request = handler;
+    this.declared.push({ pattern, call: handler, name: this.nextHandlerName });
+    this.nextHandlerName = '';
   }
 
   /** Called by Nest to start consuming. */
@@ -125,28 +148,17 @@ export class RedisMqServer
   close(): Promise<void> {
     const { worker } = this;
     this.worker = undefined;
-    if (worker) this.closed = worker.close(this.settings.gracePeriod);
+    if (worker)
+      this.closed = worker.close(this.settings.gracePeriod).finally(this.stopWatchingSignals);
     return this.closed;
   }
 
   /**
-   * Makes `app` close this server before it destroys any provider. Without it, on a signal and in
-   * hybrid apps, Nest destroys the providers while handlers still use them.
+   * Makes `app` close this server before it destroys any provider. The server does this by itself for
+   * the app whose strategy it is.
    */
   drainBeforeShutdown(app: INestApplicationContext): this {
-    // Nest has no hook that runs ahead of every module's onModuleDestroy, so this wraps their caller.
-    // `app` is a proxy that ignores assignments and resolves methods only when they are called.
-    const destroy: unknown =
-      Object.getOwnPropertyDescriptor(app, DESTROY_HOOK)?.value ??
-      Reflect.get(Object.getPrototypeOf(app) as object, DESTROY_HOOK);
-    const close = (): Promise<void> => this.close();
-    Object.defineProperty(app, DESTROY_HOOK, {
-      configurable: true,
-      async value(this: unknown): Promise<void> {
-        await close();
-        await (destroy as () => Promise<void>).call(this);
-      },
-    });
+    applicationOf(app).beforeDestroy.add(this.drain);
     return this;
   }
 
@@ -168,10 +180,11 @@ export class RedisMqServer
 
   /** The connection's status, and whether each pattern is being read. It asks nothing of Redis. */
   getState(): RedisMqServerState {
-    const queues = (this.worker?.consumers ?? []).map(({ settings, failure }) => ({
+    const queues = (this.worker?.consumers ?? []).map(({ settings, failure, runner }) => ({
       pattern: settings.pattern,
       group: settings.group,
       error: failure?.message,
+      stalledForMs: runner.stalledForMs,
     }));
     return { status: this.currentStatus, queues };
   }
@@ -194,51 +207,35 @@ export class RedisMqServer
     this.pipeline.onEnd = (context) => hook(this.transportId, context);
   }
 
+  private attach(app: object, factory: HandlerFactory): void {
+    try {
+      this.drainBeforeShutdown(app as INestApplicationContext);
+      observePipeline(factory, (name) => (this.nextHandlerName = name));
+      this.application = applicationOf(app);
+    } catch (error) {
+      this.attachFailure = error as Error;
+    }
+  }
+
   private async start(): Promise<void> {
     if (this.worker) return;
-    const routes = [...this.routes].map(([pattern, handlers]) => this.toRoute(pattern, handlers));
-    observeErrors();
-    const broker = createBroker(this.settings, this.reporting, (status) => {
+    const { settings, reporting, application, declared } = this;
+    if (this.attachFailure) throw this.attachFailure;
+    if (!application && declared.length > 0) throw otherCopyOf('@nestjs/microservices');
+    const routes = routesOf(declared, settings, this.pipeline);
+    const broker = createBroker(settings, reporting, (status) => {
       this.currentStatus = status;
       this._status$.next(status);
     });
-    const worker = (this.worker = new Worker(broker, this.reporting));
+    const worker = (this.worker = new Worker(broker, reporting, settings.forwarding));
+    // A function of its own, since an earlier start may still be draining.
+    this.stopWatchingSignals = closeOnSignals(() => this.close());
     try {
-      await worker.start(routes);
+      await worker.open(routes);
     } catch (error) {
       await this.close();
       throw error;
     }
-  }
-
-  private toRoute(pattern: string, handlers: Handlers & { isGlob: boolean }): Route {
-    const all = [...handlers.events, handlers.request].filter((handler) => handler !== undefined);
-    const extras = all.map((handler) => handler.extras);
-    const route = {
-      pattern,
-      isGlob: handlers.isGlob,
-      answersRequests: handlers.request !== undefined,
-    };
-    const settings = queueSettings(this.settings, route, extras);
-    const eventsOnly = settings.batch ? 'batch' : settings.idempotent && 'idempotent';
-    if (eventsOnly && handlers.request) {
-      throw new RedisMqError(
-        'INVALID_OPTION',
-        `Handler of ${quote(pattern)}: "${eventsOnly}" is for @EventPattern, since each request needs its own reply.`,
-      );
-    }
-    const scope = new AsyncResource('RedisMqServer');
-    return {
-      settings,
-      createHandler: (services) => {
-        const endpoint = new Endpoint(settings, handlers, services, this.pipeline);
-        const handle = (task: Task): void => endpoint.handle(task);
-        // A handler starts where the last one ended, and must not inherit its AsyncLocalStorage.
-        const handleAfresh = (task: Task): void => {
-          new AsyncResource('RedisMqMessage').runInAsyncScope(handle, undefined, task);
-        };
-        return (task) => scope.runInAsyncScope(handleAfresh, undefined, task);
-      },
-    };
+    void Promise.resolve(application?.ready()).then(() => worker.start());
   }
 }

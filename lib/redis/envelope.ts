@@ -1,4 +1,5 @@
 import { RedisMqError } from '../core/errors.js';
+import { parseExactly } from '../core/json.js';
 import type { Field, Headers, Message, Outgoing } from '../core/message.js';
 
 /** Marks our envelope and its format version. docs/wire-format.md describes it. */
@@ -174,7 +175,7 @@ export function checkMeta(value: unknown): Meta {
 
 function parseJson(field: Field, part: string): unknown {
   try {
-    if (typeof field === 'string') return JSON.parse(field);
+    if (typeof field === 'string') return parseExactly(field);
   } catch {
     // The parser's own message quotes the text, and payloads stay out of the log.
   }

@@ -1,6 +1,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { Redis } from 'ioredis';
 import { hasCode, messageOf } from '../core/errors.js';
+import { parseExactly } from '../core/json.js';
 import type { IncomingReply } from '../core/message.js';
 import { randomName } from '../core/names.js';
 import { Backoff } from '../core/timing.js';
@@ -15,6 +16,11 @@ const MAX_MOVES = 32;
 /** A round's batches stay in Redis until the next, so large ones make for short rounds. */
 const ROUND_BYTES = 1024 * 1024;
 
+/** Ends the inbox name of a caller that lists its requests for removal. */
+const LISTED = '-listed';
+
+export const listsItsRequests = (inbox: string): boolean => inbox.endsWith(LISTED);
+
 const RECOVER = new Script('redis/lua/recover-replies');
 
 /**
@@ -23,7 +29,7 @@ const RECOVER = new Script('redis/lua/recover-replies');
  * none; the client discards what it then sees twice.
  */
 export class Inbox {
-  readonly name = randomName();
+  readonly name = randomName() + LISTED;
   private readonly key: string;
   private reader: { onReply: (reply: IncomingReply) => void; keepMs: number } | undefined;
   private lists = 0;
@@ -105,7 +111,7 @@ export class Inbox {
     this.largestBytes = Math.max(this.largestBytes, batch.length);
     let replies: IncomingReply[] = [];
     try {
-      replies = (JSON.parse(batch) as WireReply[]).map(decodeReply);
+      replies = (parseExactly(batch) as WireReply[]).map(decodeReply);
     } catch {
       reportUndecodable(this.connections.reporting.log);
     }

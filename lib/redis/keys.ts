@@ -54,6 +54,16 @@ export class Keys {
     return `${this.prefix}mq:patterns`;
   }
 
+  /** Where a pattern's stored requests are listed until they are removed. */
+  requests(pattern: string): string {
+    return `${this.stem(pattern)}:requests`;
+  }
+
+  /** The patterns that have such a list. */
+  get requestedPatterns(): string {
+    return `${this.prefix}mq:requested`;
+  }
+
   inbox(client: string): string {
     return this.queue(`mq:inbox:${client}`);
   }

@@ -32,6 +32,10 @@ export class PackedReader {
 
   constructor(private readonly buffer: Buffer) {}
 
+  get isAtEnd(): boolean {
+    return this.offset >= this.buffer.length;
+  }
+
   get isAtArray(): boolean {
     const type = this.buffer[this.offset] ?? 0;
     return (type >= 0x90 && type < 0xa0) || type === 0xdc || type === 0xdd;

@@ -15,7 +15,7 @@ import { CONTEXT, EventPattern, Payload, RpcException } from '@nestjs/microservi
 import type { RequestContext } from '@nestjs/microservices';
 import { RejectMessageException } from 'nestjs-redis-mq';
 import type { RedisMqContext } from 'nestjs-redis-mq';
-import { concat, EMPTY, from, of, retry, switchMap, throwError, timer } from 'rxjs';
+import { concat, EMPTY, from, ignoreElements, of, retry, switchMap, throwError, timer } from 'rxjs';
 import { onEvent } from '../support/app.js';
 import type { Method } from '../support/app.js';
 import { Recorder } from '../support/wait.js';
@@ -100,6 +100,61 @@ const FAILURES: Record<string, [methods: Method[], error: string]> = {
     ],
     'RangeError: boom',
   ],
+  'a throw whose filter returns a value': [
+    [
+      handler(
+        boom,
+        filter(() => ({ ok: false })),
+      ),
+    ],
+    'RangeError: boom',
+  ],
+  'a throw whose filter returns a stream of values': [
+    [
+      handler(
+        boom,
+        filter(() => of('handled')),
+      ),
+    ],
+    'RangeError: boom',
+  ],
+  'a throw whose async filter returns nothing': [
+    [
+      handler(
+        boom,
+        filter(async () => {}),
+      ),
+    ],
+    'RangeError: boom',
+  ],
+  'a throw whose async filter returns nothing, behind an interceptor': [
+    [
+      handler(
+        boom,
+        passThrough,
+        filter(async () => {}),
+      ),
+    ],
+    'RangeError: boom',
+  ],
+  'a throw whose filter only reports it': [
+    [
+      handler(
+        boom,
+        filter(() => timer(1).pipe(ignoreElements())),
+      ),
+    ],
+    'RangeError: boom',
+  ],
+  'a failing Observable whose filter returns a value': [
+    [
+      handler(
+        () => later(boom),
+        filter(() => of(1)),
+      ),
+    ],
+    'RangeError: boom',
+  ],
   'the first of two handlers': [[handler(boom), handler(nothing)], 'RangeError: boom'],
   'a handler that fails after its sibling completed empty': [
     [handler(() => EMPTY), handler(() => later(boom))],
@@ -119,12 +174,6 @@ const SUCCESSES: Record<string, Method[]> = {
       intercept(() => of('cached')),
     ),
   ],
-  'a filter that returns a value': [
-    handler(
-      boom,
-      filter(() => of('handled')),
-    ),
-  ],
   'a filter that returns EMPTY': [
     handler(
       boom,
@@ -132,10 +181,17 @@ const SUCCESSES: Record<string, Method[]> = {
       filter(() => EMPTY),
     ),
   ],
-  'an async filter that returns nothing': [
+  'an async filter that returns EMPTY': [
     handler(
       boom,
-      filter(async () => {}),
+      filter(async () => EMPTY),
+    ),
+  ],
+  'an async filter that returns EMPTY, behind an interceptor': [
+    handler(
+      boom,
+      passThrough,
+      filter(async () => EMPTY),
     ),
   ],
   'a filter that swallows a rejection': [
@@ -148,7 +204,9 @@ const SUCCESSES: Record<string, Method[]> = {
 
 inModes(ALL_MODES, (world) => {
   test.each(Object.entries(FAILURES))('%s is a failure', async (_, [methods, error]) => {
-    const options = world.isStored ? { retry: { attempts: 2, ...NO_BACKOFF } } : {};
+    const options = world.isStored
+      ? { retry: { attempts: 2, when: () => true, ...NO_BACKOFF } }
+      : {};
     const service = await world.serve(methods, options);
     await world.emit('order', 'text');
     await world.finish('order', service);
@@ -238,7 +296,15 @@ inModes(STORED_MODES, (world) => {
     ],
     ['a handler behind an interceptor', (work) => [handler(work, passThrough)]],
     ['the slower of two handlers', (work) => [handler(() => EMPTY), handler(work)]],
-    ['an async filter', (work) => [handler(boom, filter(work))]],
+    [
+      'an async filter',
+      (work) => [
+        handler(
+          boom,
+          filter(() => work().then(() => EMPTY)),
+        ),
+      ],
+    ],
   ])('a message is held until %s ends', async (_, methodsFor) => {
     const gate = world.gate();
     const started = new Recorder();

@@ -4,21 +4,24 @@ import { deferred, Recorder, until } from '../support/wait.js';
 import { range } from '../support/world.js';
 import { scenario, sorted } from './support/scene.js';
 
-for (const hybrid of [false, true]) {
-  const kind = hybrid ? 'hybrid' : 'standalone';
-
+for (const [signal, setup] of [
+  ['SIGTERM', {}],
+  ['SIGTERM', { hybrid: true }],
+  ['SIGTERM', { signals: 'nobody' }],
+  ['SIGINT', { signals: 'nobody', hybrid: true }],
+] as const) {
   scenario(
-    `SIGTERM under load in a ${kind} app loses nothing and repeats nothing`,
+    `${signal} under load, with ${JSON.stringify(setup)}, loses nothing and repeats nothing`,
     async (scene) => {
-      const child = await scene.spawn({ hybrid, drain: true, workMs: 30 });
+      const child = await scene.spawn({ ...setup, workMs: 30 });
       await scene.emit(range(8000));
       await child.seen('end').count(200);
-      expect(await child.end('SIGTERM')).toBe('SIGTERM');
+      expect(await child.end(signal)).toBe(signal);
 
       const finished = child.payloads('end');
       expect(finished.length).toBeLessThan(8000);
       expect(child.payloads('fail')).toEqual([]);
-      expect(child.seen('destroyed').items).not.toEqual([]);
+      expect(child.seen('destroyed').items.length > 0).toBe(!('signals' in setup));
       expect(sorted(child.payloads('start'))).toEqual(sorted(finished));
       expect(await scene.admin().stats()).toMatchObject([{ running: 0, consumers: 0 }]);
 
@@ -59,7 +62,7 @@ scenario(
 scenario(
   'a handler that outlasts the grace period is aborted, and its message runs elsewhere',
   async (scene) => {
-    const child = await scene.spawn({ hang: true, drain: true, options: { gracePeriod: 300 } });
+    const child = await scene.spawn({ hang: true, options: { gracePeriod: 300 } });
     await scene.emit(['only']);
     await child.seen('start').count(1);
     await child.end('SIGTERM');
@@ -102,4 +105,50 @@ scenario(
     await closed;
     expect(await scene.admin().stats()).toMatchObject([{ waiting: 0, running: 0, retrying: 0 }]);
   },
+);
+
+const STREAMS = { modes: ['streams' as const] };
+
+scenario(
+  'a second signal ends a process that is draining at once',
+  async (scene) => {
+    const child = await scene.spawn({
+      signals: 'nobody',
+      hang: true,
+      options: { gracePeriod: 3_600_000 },
+    });
+    await scene.emit(['only']);
+    await child.seen('start').count(1);
+    child.signal('SIGTERM');
+    // Draining closes the connection that blocks.
+    await until(async () => (await scene.redis.info('blocked_clients')) === '0');
+    expect(await child.end('SIGINT')).toBe('SIGINT');
+  },
+  STREAMS,
+);
+
+scenario(
+  'an app that handles the signal decides when to stop',
+  async (scene) => {
+    const child = await scene.spawn({ signals: 'app' });
+    child.signal('SIGTERM');
+    await child.seen('signal').count(1);
+    await scene.emit(['later']);
+    await child.seen('end').count(1);
+    child.askToClose();
+    expect(await child.exited).toBe(0);
+  },
+  STREAMS,
+);
+
+scenario(
+  'a library that only watches for the exit does not count as handling it',
+  async (scene) => {
+    const child = await scene.spawn({ signals: 'signal-exit', workMs: 500 });
+    await scene.emit(['only']);
+    await child.seen('start').count(1);
+    expect(await child.end('SIGTERM')).toBe('SIGTERM');
+    expect([child.payloads('end'), child.seen('signal').items.length]).toEqual([['only'], 1]);
+  },
+  STREAMS,
 );

@@ -210,23 +210,52 @@ inModes(['streams'], (world) => {
     expect(await errors.count(1)).toMatchObject([{ name: 'TypeError', message: 'real' }]);
   });
 
-  test('drainBeforeShutdown lets handlers finish before providers are destroyed', async () => {
-    const [gate, steps] = [world.gate(), new Recorder<string>()];
-    const run = () => (steps.push('started'), gate.promise.then(() => steps.push('finished')));
-    const providers = [
-      { provide: 'DB', useValue: { onModuleDestroy: () => steps.push('destroyed') } },
-    ];
-    const { app, connect } = await hybrid(world, [onEvent('order', run)], { providers });
-    connect().drainBeforeShutdown(app);
-    await (await app.init()).startAllMicroservices();
+  test('a hybrid app that starts its microservices first handles nothing before onModuleInit', async () => {
+    const steps = new Recorder<string>();
+    const onModuleInit = () =>
+      world
+        .emit('order', 2)
+        .then(() => world.emit('order', 3))
+        .then(() => steps.push('initialised'));
+    const providers = [{ provide: 'DB', useValue: { onModuleInit } }];
+    const { app, connect } = await hybrid(world, [onEvent('order', () => steps.push('handled'))], {
+      providers,
+    });
     await world.emit('order', 1);
-    await steps.count(1);
-    const closed = app.close();
-    await world.emit('other', 1);
-    gate.resolve();
-    await closed;
-    expect(steps.items.slice(0, 3)).toEqual(['started', 'finished', 'destroyed']);
+    connect();
+    await app.startAllMicroservices();
+    await app.init();
+    expect(await steps.count(4)).toEqual(['initialised', 'handled', 'handled', 'handled']);
   });
+
+  test('a hybrid app that is never initialised still consumes', async () => {
+    const { app, connect } = await hybrid(world, [onRequest('ask', () => 'answer')]);
+    connect();
+    await app.startAllMicroservices();
+    expect(await world.send('ask')).toEqual(['answer']);
+  });
+
+  test.each([false, true])(
+    'handlers finish before providers are destroyed; drainBeforeShutdown called: %p',
+    async (isCalled) => {
+      const [gate, steps] = [world.gate(), new Recorder<string>()];
+      const run = () => (steps.push('started'), gate.promise.then(() => steps.push('finished')));
+      const providers = [
+        { provide: 'DB', useValue: { onModuleDestroy: () => steps.push('destroyed') } },
+      ];
+      const { app, connect } = await hybrid(world, [onEvent('order', run)], { providers });
+      const server = connect();
+      if (isCalled) server.drainBeforeShutdown(app);
+      await (await app.init()).startAllMicroservices();
+      await world.emit('order', 1);
+      await steps.count(1);
+      const closed = app.close();
+      await world.emit('other', 1);
+      gate.resolve();
+      await closed;
+      expect(steps.items.slice(0, 3)).toEqual(['started', 'finished', 'destroyed']);
+    },
+  );
 
   test('a start hook that throws fails the message, and an end hook that throws does not', async () => {
     const seen: number[] = [];

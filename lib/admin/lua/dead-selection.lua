@@ -5,10 +5,20 @@
 -- request    { limit, error?, after?, upTo?, isNewestFirst? }; `after` and `upTo` are serial numbers
 -- ARGV[3..]  ids, to look at only these
 
+local function mentions(failure, wanted)
+  local text = failure.name .. ': ' .. failure.message .. (failure.code and ' (' .. failure.code .. ')' or '')
+  if string.find(string.lower(text), wanted, 1, true) or failure.cause and mentions(failure.cause, wanted) then
+    return true
+  end
+  for _, member in ipairs(failure.errors or {}) do
+    if mentions(member, wanted) then
+      return true
+    end
+  end
+end
+
 local function matches(body)
-  local failure = cjson.decode((select(5, cmsgpack.unpack(body))))
-  local text = string.lower(failure.name .. ': ' .. failure.message)
-  return string.find(text, string.lower(request.error), 1, true) ~= nil
+  return mentions(cjson.decode((select(5, cmsgpack.unpack(body)))), string.lower(request.error))
 end
 
 -- Alternating ids and positions. A position is a serial number, or a place among the given ids.

@@ -17,7 +17,7 @@ function source.measure(counts, noteTime, consumers)
   local oldest = call('LINDEX', arrivedKey, -1) or call('LINDEX', queue, -1)
   if oldest then
     local _, meta = openEnvelope({ oldest })
-    local sentAt = meta and tonumber(decodeObject(meta).at)
+    local sentAt = meta and tonumber(json.decode(meta).at)
     counts.isAgeUnknown = not sentAt
     noteTime(sentAt)
   end

@@ -15,6 +15,7 @@ local counts = {
   running = 0,
   retrying = call('ZCARD', scheduleKey),
   dead = call('ZCARD', deadKey),
+  stalled = false,
   paused = state[1] ~= false,
   completed = tonumber(state[3]) or 0,
   deadLettered = tonumber(state[4]) or 0,
@@ -54,6 +55,7 @@ for index = 1, #members, 2 do
   local consumer, names = members[index], {}
   consumers[#consumers + 1], counts.leases[consumer] = consumer, members[index + 1] - now()
   counts.unseen[consumer] = call('EXISTS', unseenKey(consumer)) == 1 or nil
+  counts.stalled = counts.stalled or call('EXISTS', stalledKey(consumer)) == 1
   local held = call('HGETALL', heldKey(consumer))
   for place = 1, #held, 2 do
     -- The hash has the length of the run that was taken, some of which may be finished.

@@ -45,5 +45,7 @@ end
 
 call('UNLINK', deadKey, deadBodiesKey, locksKey, startsKey, stateKey)
 source.dropGroup()
+-- A group that is created later runs the history again, as after a seek.
+call('HSET', stem .. ':info', 'removedAt', now())
 call('HDEL', stem .. ':groups', spec.group)
 return cjson.encode({ donePrefix = donePrefix })

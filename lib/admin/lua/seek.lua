@@ -10,5 +10,7 @@ if cursor ~= '$' and cursor ~= '0-0' then
   local before = call('XREVRANGE', queue, '(' .. cursor, '-', 'COUNT', 1)[1]
   cursor = before and before[1] or '0-0'
 end
+-- What is forwarded from now on is no repeat of what was forwarded before.
+call('HINCRBY', stateKey, 'epoch', 1)
 call('XGROUP', 'SETID', queue, spec.group, cursor)
 notify({ kind = 'due', inMs = 0 })

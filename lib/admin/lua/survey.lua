@@ -2,7 +2,7 @@
 --@include redis/lua/delayed
 -- What Redis knows of a pattern, whatever its mode.
 --
--- Returns  JSON: { mode?, groups?, foreignGroups?, delayed, due }
+-- Returns  JSON: { mode?, groups?, foreignGroups?, delayed, due, duplicates }
 
 local MODE_OF_TYPE = { stream = 'streams', list = 'list' }
 
@@ -19,4 +19,5 @@ return cjson.encode({
   foreignGroups = foreignGroups[1] and foreignGroups,
   delayed = call('ZCARD', delayedKey),
   due = call('ZCOUNT', delayedKey, '-inf', now()),
+  duplicates = tonumber(call('HGET', stem .. ':info', 'duplicates')) or 0,
 })

@@ -38,6 +38,11 @@ export function diagnose(queue: Queue & { rate: number | null }): Diagnosis {
     const advice = 'No process of this group is connected. Messages are kept until one is.';
     return say('No consumer', owed > 0 ? 'bad' : 'warn', advice);
   }
+  if (queue.stalled) {
+    const advice =
+      'Handlers take every slot of a consumer, and none finishes. If they hang, restart the service and set "timeoutMs".';
+    return say('Stalled', 'bad', advice);
+  }
   if ((queue.oldestAgeMs ?? 0) > BEHIND_MS && queue.waiting + queue.running > 0) {
     const advice = `The oldest message has been owed for ${age(queue.oldestAgeMs)}. If throughput is zero, handlers hang or fail; otherwise add replicas or raise "concurrency".`;
     return say('Behind', 'bad', advice);

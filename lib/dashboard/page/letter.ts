@@ -23,9 +23,13 @@ export function letterView(letter: Letter, checkbox: HTMLInputElement): HTMLElem
   if (headerLines.length > 0) message.append(block('Headers', headerLines.join('\n')));
   if (letter.key !== undefined) message.append(block('Key', letter.key));
   // A stack starts with the message as it was when thrown, which may since have been added to.
-  const heading = `${error.name}: ${error.message}`;
+  const [heading = '', ...causes] = letter.errorLines;
   const { stack = '' } = error;
-  const trace = stack.includes(error.message) && stack ? stack : `${heading}\n${stack}`.trim();
+  const own =
+    stack.includes(heading.slice(error.name.length + 2)) && stack
+      ? stack
+      : `${heading}\n${stack}`.trim();
+  const trace = [own, ...causes].join('\nCaused by ');
 
   const body = element(
     'div',

@@ -25,7 +25,9 @@ local function holdings()
 end
 
 function source.join()
-  for _, group in ipairs(call('HKEYS', stem .. ':groups')) do
+  local groups = call('HKEYS', stem .. ':groups')
+  report('inherited', #groups == 0 and call('LLEN', queue) or 0)
+  for _, group in ipairs(groups) do
     if group ~= spec.group then
       refuse('group ' .. cjson.encode(group) .. ' consumes this list, and a second group would split '
         .. 'its messages. Use mode "streams" for several groups, or remove the old group with RedisMqAdmin.removeGroup')

@@ -8,3 +8,7 @@ function source.append(element)
   call('LPUSH', queue, element)
   return ''
 end
+
+function source.hasHistory()
+  return false
+end

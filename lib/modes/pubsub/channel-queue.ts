@@ -34,6 +34,8 @@ class ChannelDelivery implements Delivery {
   readonly line = undefined;
   readonly identity = undefined;
   readonly copy = undefined;
+  readonly note = undefined;
+  readonly isExpired = false;
 
   constructor(
     readonly ref: string,
@@ -109,6 +111,9 @@ export class ChannelQueue implements Queue {
     const messages = ours.length > 0 ? [...plain, `{"${MARKER}":[${ours.join()}]}`] : plain;
     await publishAll(this.connections, replies[0]?.address.to ?? '', messages);
   }
+
+  // With no history, nothing is ever run again.
+  readEpoch = (): Promise<string> => Promise.resolve('');
 
   async stopWaiting(): Promise<void> {
     await this.subscriber.remove(this.subscription);

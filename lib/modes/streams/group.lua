@@ -20,6 +20,7 @@ local function ownGroup()
   if not group then
     call('XGROUP', 'CREATE', queue, spec.group, spec.startId, 'MKSTREAM')
     report('created', 1)
+    report('inherited', spec.startId == '0' and call('XLEN', queue) or 0)
     return ownGroup()
   end
   return group

@@ -1,32 +1,16 @@
 --@include modes/streams/info
+--@include modes/streams/ids
 -- Removes history that every group has finished. MAXLEN would not do: it removes owed entries too.
 
 local MAX_TRIMMED = 20000
 -- An approximate trim leaves less than one node of the stream, so this many covers the rest.
 local MAX_EXACT = 200
 
-local function parseId(id)
-  local ms, sequence = string.match(id, '^(%d+)%-(%d+)$')
-  return tonumber(ms), tonumber(sequence)
-end
-
-local function earlier(left, right)
-  local leftMs, leftSequence = parseId(left)
-  local rightMs, rightSequence = parseId(right)
-  return (leftMs < rightMs or leftMs == rightMs and leftSequence < rightSequence) and left or right
-end
-
-local function idAfter(id)
-  local ms, sequence = string.match(id, '^(%d+)%-(%d+)$')
-  -- A sequence too long to count exactly stays as it is, which only keeps one more entry.
-  return #sequence > 14 and id or string.format('%s-%d', ms, sequence + 1)
-end
-
 -- The most generous of the groups' limits, or nil for another system's stream.
 local function agreedLimits()
   local limits, applies = { maxAgeMs = 0, maxLength = 0 }, false
-  for _, json in ipairs(call('HVALS', stem .. ':groups')) do
-    local retention = cjson.decode(json)
+  for _, text in ipairs(call('HVALS', stem .. ':groups')) do
+    local retention = cjson.decode(text)
     limits.maxAgeMs = max(limits.maxAgeMs, retention.maxAgeMs)
     limits.maxLength = max(limits.maxLength, retention.maxLength)
     applies = applies or retention.isRequested

@@ -7,3 +7,8 @@ local source = { mode = 'streams', keyType = 'stream', hasKeys = true }
 function source.append(...)
   return call('XADD', queue, '*', ...)
 end
+
+-- A producer may lack the permission to count. A stream that exists then counts as having entries.
+function source.hasHistory()
+  return call('EXISTS', queue) == 1 and redis.pcall('XLEN', queue) ~= 0
+end

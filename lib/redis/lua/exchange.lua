@@ -3,7 +3,7 @@
 --@include redis/lua/idempotency
 -- Settles what a consumer has finished and takes its next messages, in one round trip.
 --
--- ARGV[2]    JSON: { changes, errors, finishedIdentities, releasedIdentities, completed, demand? }
+-- ARGV[2]    JSON: { changes, errors, notes?, finishedIdentities, releasedIdentities, completed, demand? }
 -- ARGV[3..]  refs to acknowledge
 -- Returns    { JSON summary }, followed if anything was taken by its runs and reads
 
@@ -18,7 +18,7 @@ end
 source.finish(ARGV, 3, #ARGV)
 countCompleted(request.completed)
 if #request.changes > 0 then
-  local refused = settle(request.changes, request.errors)
+  local refused = settle(request.changes, request.errors, request.notes or {})
   summary.refused = #refused > 0 and refused or nil
 end
 
@@ -27,7 +27,7 @@ if request.demand then
   mostEntries = min(mostEntries, max(200, 1000 - 4 * #request.changes / CHANGE_LENGTH))
   summary.state, summary.wakeInMs = fetch(request.demand)
   summary.count, summary.bytes = taken.count, taken.bytes
-  summary.identities = spec.idempotent and taken.count > 0 and idempotency.screen() or nil
+  summary.identities, summary.expired = taken.identities, taken.expired
   if summary.state == 'empty' and spec.needsCursor then
     summary.cursor = source.cursor()
   end

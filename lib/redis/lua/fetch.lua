@@ -18,6 +18,8 @@ local LINES_WHILE_SORTING, ENOUGH_READY_LINES = 32, 4000
 local MAX_PACKED_BYTES_EACH = 1024
 
 local taken = { runs = {}, reads = {}, count = 0, bytes = 0 }
+-- All that is taken as { ref, fields, note }, for the features that have to look into it.
+local inspected = (spec.idempotent or spec.rateLimit) and {}
 
 local function readyDueLines()
   local due = call('ZRANGEBYSCORE', scheduleKey, '-inf', now(), 'LIMIT', 0, MAX_ARGUMENTS)
@@ -46,15 +48,6 @@ local function readRun(name, runLength, budget)
   return run
 end
 
-local function entriesOf(run)
-  local entries = {}
-  for index, record in ipairs(run) do
-    local ref, _, _, fields = unpackRecord(record)
-    entries[index] = { ref, fields }
-  end
-  return entries
-end
-
 -- Returns whether `limit` stopped it.
 local function takeLines(demand, budget, limit)
   local names = call('LRANGE', readyKey, 0, min(budget.messages, limit) - 1)
@@ -69,8 +62,9 @@ local function takeLines(demand, budget, limit)
       runs[#runs + 1], runs[#runs + 2] = name, run
       held[#held + 1], held[#held + 2] = name, digits(#run)
       taken.count = taken.count + #run
-      if spec.idempotent then
-        idempotency.note(entriesOf(run))
+      for index = 1, inspected and #run or 0 do
+        local ref, _, _, fields, note = unpackRecord(run[index])
+        inspected[#inspected + 1] = { ref, fields, note }
       end
     end
   end
@@ -108,8 +102,8 @@ local function takeEntries(budget)
       local isSmall = bytesBefore - budget.bytesLeft() <= fitting * MAX_PACKED_BYTES_EACH
       reads[#reads + 1] = isSmall and cmsgpack.pack(entries) or entries
       taken.count = taken.count + fitting
-      if spec.idempotent then
-        idempotency.note(entries)
+      for index = 1, inspected and fitting or 0 do
+        inspected[#inspected + 1] = entries[index]
       end
     end
   end
@@ -154,8 +148,10 @@ local function fetch(demand)
   end
 
   taken.bytes = demand.bytes - budget.bytesLeft()
+  local identities = spec.idempotent and taken.count > 0 and idempotency.screen(inspected) or nil
+  taken.identities = identities and table.concat(identities, ' ')
   if allowance then
-    rateLimit.spend(taken.count)
+    taken.expired = rateLimit.spendOn(inspected, identities)
   end
   local wakeInMs = not hasMore and lines.nextDue() or nil
   return (hasMore or wakeInMs == 0) and 'more' or 'empty', wakeInMs

@@ -12,6 +12,11 @@ local function unseenKey(consumer)
   return groupStem .. ':unseen:' .. consumer
 end
 
+-- Exists while all of a consumer's handlers hang.
+local function stalledKey(consumer)
+  return groupStem .. ':stalled:' .. consumer
+end
+
 -- Nothing if none is missing.
 local function missingFrom(actual, expected)
   local present, missing = setOf(actual), {}

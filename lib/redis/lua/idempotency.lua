@@ -5,22 +5,24 @@
 local locksKey, donePrefix = groupStem .. ':locks', groupStem .. ':done:'
 local idempotency = {}
 
-local noted, doneKeys = {}, {}
-
--- Finds the identities of { ref, fields } entries, which must come in the order of their delivery.
-function idempotency.note(entries)
-  local by, count = spec.idempotent.by, #noted
-  for index = 1, #entries do
-    local fields = entries[index][2]
-    local value = by and fieldOf(fields, by)
-    value = value ~= '' and value or metaOf(fields, 'id')
-    local identity = value and safeName(value) or entries[index][1]
-    noted[count + index], doneKeys[count + index] = identity, donePrefix .. identity
+local function identityOf(ref, fields)
+  local by = spec.idempotent.by
+  local value = by and fieldOf(fields, by)
+  if not value or value == '' then
+    report('lacksIdempotentBy', by and 1 or 0)
+    value = metaOf(fields, 'id')
   end
+  return value and safeName(value) or ref
 end
 
--- Locks each noted identity, or marks its delivery as a copy. Returns them, separated by spaces.
-function idempotency.screen()
+-- Takes { ref, fields } entries in the order of their delivery. Returns for each the identity that it
+-- has locked, or "!finished" or "!running" for a copy.
+function idempotency.screen(entries)
+  local noted, doneKeys = {}, {}
+  for index = 1, #entries do
+    noted[index] = identityOf(entries[index][1], entries[index][2])
+    doneKeys[index] = donePrefix .. noted[index]
+  end
   local done, holders = call('MGET', unpack(doneKeys)), call('HMGET', locksKey, unpack(noted))
   local taken, locks, count = {}, {}, 0
   for index = 1, #noted do
@@ -35,7 +37,7 @@ function idempotency.screen()
     end
   end
   callSliced(locks, 'HSET', locksKey)
-  return table.concat(noted, ' ')
+  return noted
 end
 
 function idempotency.record(identities)

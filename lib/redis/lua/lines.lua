@@ -14,11 +14,17 @@ local function heldKey(consumer)
 end
 
 -- A record is four MessagePack values: ref, failures, crashes, and the fields or a payload alone.
-local packRecord = cmsgpack.pack
+-- A fifth, if there is one, is the consumers' note as JSON.
+local function packRecord(ref, failures, crashes, fields, note)
+  if note then
+    return cmsgpack.pack(ref, failures, crashes, fields, note)
+  end
+  return cmsgpack.pack(ref, failures, crashes, fields)
+end
 
 local function unpackRecord(record)
-  local ref, failures, crashes, fields = cmsgpack.unpack(record)
-  return ref, failures, crashes, type(fields) == 'string' and { MARKER, fields } or fields
+  local ref, failures, crashes, fields, note = cmsgpack.unpack(record)
+  return ref, failures, crashes, type(fields) == 'string' and { MARKER, fields } or fields, note
 end
 
 -- Changes gather here, and `lines.commit` makes them with few commands.
@@ -57,8 +63,8 @@ function lines.append(name, record, delayMs)
 end
 
 -- Gives an entry of the stream or list a line of its own.
-function lines.park(ref, fields, failures, crashes, delayMs)
-  lines.append('m' .. ref, packRecord(ref, failures, crashes, fields), delayMs)
+function lines.park(ref, fields, failures, crashes, delayMs, note)
+  lines.append('m' .. ref, packRecord(ref, failures, crashes, fields, note), delayMs)
 end
 
 -- Has to come before the messages are removed from where they were.

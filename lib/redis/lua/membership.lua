@@ -18,7 +18,11 @@ local function renewMembership()
   end
   claimMode(source.mode, source.keyType)
   source.join()
-  call('HSET', stem .. ':groups', spec.group, cjson.encode(spec.retention))
+  local isNew = call('HSET', stem .. ':groups', spec.group, cjson.encode(spec.retention)) == 1
+  local removedAt = isNew and call('HGET', stem .. ':info', 'removedAt')
+  if removedAt then
+    call('HSET', stateKey, 'epoch', removedAt)
+  end
   call('ZADD', consumersKey, now() + spec.leaseMs, me)
   notify({ kind = 'joined', consumer = me })
   report('joined', 1)

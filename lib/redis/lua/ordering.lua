@@ -15,8 +15,11 @@ local function sortIntoLines(budget)
       for index = 1, #entries do
         local entry = entries[index]
         local fields = entry[2]
-        local key = hasKeys and (by and fieldOf(fields, by) or not by and metaOf(fields, 'key')) or ''
-        append('k' .. safeName(key), packRecord(entry[1], 0, 0, fields), 0)
+        local key = hasKeys and (by and fieldOf(fields, by) or not by and metaOf(fields, 'key'))
+        if by and not key then
+          report('lacksOrderedBy', 1)
+        end
+        append('k' .. safeName(key or ''), packRecord(entry[1], 0, 0, fields), 0)
       end
       hasMore = #entries == wanted
     end

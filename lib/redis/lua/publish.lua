@@ -6,11 +6,13 @@
 --             its receipt, and for how many milliseconds to keep that
 -- ARGV[6]     JSON: how many values each message has. If negative, they are a stream envelope's
 --             payload and meta, whose field names are added here: each argument costs time.
+--             -3 stands for a request, which has both.
 -- ARGV[7]     the request of publish-extras.lua, or '' if no message is deduplicated or delayed
--- ARGV[8..]   the values of all messages
+-- ARGV[8]     the last deadline of the batch's requests, or '' if it has none
+-- ARGV[9..]   the values of all messages
 -- Returns     the ids that the source gave, separated by spaces; a leading "+" marks a new producer
 
-local producer, sequence, after, slot, rememberMs, shapesJson, extrasJson = unpack(ARGV, 1, 7)
+local producer, sequence, after, slot, rememberMs, shapesJson, extrasJson, deadline = unpack(ARGV, 1, 8)
 local receiptsKey = stem .. ':sent:' .. producer
 local stored = tonumber(call('HGET', receiptsKey, 'sequence')) or 0
 
@@ -29,20 +31,35 @@ if stored == 0 or extrasJson ~= '' or call('EXISTS', delayedKey) == 1 then
   store, finish = extras.store, extras.finish
 end
 
-local ids, shapes, values, first = {}, cjson.decode(shapesJson), ARGV, 8
+local ids, shapes, values, first = {}, cjson.decode(shapesJson), ARGV, 9
 for index = 1, #shapes do
   local shape = shapes[index]
   if shape == -1 then
     ids[index] = store(MARKER, values[first])
-  elseif shape == -2 then
+    first = first + 1
+  elseif shape < 0 then
     ids[index] = store(MARKER, values[first], 'meta', values[first + 1])
+    first = first + 2
   else
     ids[index] = store(unpack(values, first, first + shape - 1))
+    first = first + shape
   end
-  first = first + (shape < 0 and -shape or shape)
 end
 if finish then
   finish()
+end
+
+-- Lists the requests for modes/sweep-requests.lua. A user who may not is still served.
+if deadline ~= '' then
+  local members, runStart = source.hasKeys and {} or { '0', deadline }, nil
+  for index = 1, #shapes do
+    runStart = runStart or shapes[index] == -3 and ids[index]
+    if runStart and shapes[index + 1] ~= -3 then
+      members[#members + 1], members[#members + 2] = '0', deadline .. ' ' .. runStart .. ' ' .. ids[index]
+      runStart = nil
+    end
+  end
+  redis.pcall('ZADD', stem .. ':requests', unpack(members))
 end
 
 local receipt = table.concat(ids, ' ')

@@ -30,9 +30,9 @@ end
 local function blame(name, count)
   local key = linePrefix .. name
   for index, record in ipairs(call('LRANGE', key, 0, count - 1)) do
-    local ref, failures, crashes, fields = unpackRecord(record)
+    local ref, failures, crashes, fields, note = unpackRecord(record)
     if crashes < SUSPECT_CRASHES then
-      call('LSET', key, index - 1, packRecord(ref, failures, crashes + 1, fields))
+      call('LSET', key, index - 1, packRecord(ref, failures, crashes + 1, fields, note))
     end
     recovery.budget.spend(#record)
     recovery.reclaimed = recovery.reclaimed + 1

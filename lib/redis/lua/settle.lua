@@ -13,8 +13,8 @@ local BURIAL_RETRY_MS = 5000
 -- with 0 for what is left. Objects would take several times as long to decode.
 local CHANGE_LENGTH = 7
 
--- Returns the refs whose change was not made. `errors` are JSON texts.
-local function settle(changes, errors)
+-- Returns the refs whose change was not made. `errors` are JSON texts, and so are `notes`, by ref.
+local function settle(changes, errors, notes)
   local refused, finished, released, held = {}, {}, {}, nil
 
   -- Does what a verdict needs before its message is removed. Returns failures, crashes and delayMs
@@ -24,7 +24,7 @@ local function settle(changes, errors)
       return failures, second, third
     elseif kind == 'expired' then
       call('HINCRBY', stateKey, 'expired', '1')
-    elseif kind == 'dead' and not bury(ref, fields, line, second, failures, errors[third]) then
+    elseif kind == 'dead' and not bury(ref, fields, line, second, failures, errors[third], notes[ref]) then
       report('burialFailed', 1)
       refused[#refused + 1] = ref
       return max(0, failures - 1), 0, BURIAL_RETRY_MS
@@ -43,7 +43,7 @@ local function settle(changes, errors)
     end
     local failures, crashes, delayMs = carryOut(ref, false, fields, ...)
     if failures then
-      lines.park(ref, fields, failures, crashes, delayMs)
+      lines.park(ref, fields, failures, crashes, delayMs, notes[ref])
     end
     return true
   end
@@ -65,7 +65,7 @@ local function settle(changes, errors)
     local failures, crashes, delayMs = carryOut(ref, name, fields, kind, count, ...)
     local isUsedUp = false
     if failures then
-      call('LSET', key, '0', packRecord(ref, failures, crashes, fields))
+      call('LSET', key, '0', packRecord(ref, failures, crashes, fields, notes[ref]))
     else
       count = kind == 'done' and count or 1
       isUsedUp = call('LLEN', key) <= count

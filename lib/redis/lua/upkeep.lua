@@ -8,8 +8,8 @@
 local request = cjson.decode(ARGV[2])
 local held, result = request.held, {}
 
--- A live consumer that cannot subscribe, as at maxmemory, says so about once a second.
-local UNSEEN_MS = 3000
+-- A consumer that is stalled, or that cannot subscribe, as at maxmemory, says so about once a second.
+local MARK_MS = 3000
 
 local function holdsAnything(consumer)
   return call('EXISTS', heldKey(consumer)) == 1 or source.holdsAny(consumer)
@@ -36,7 +36,10 @@ end
 renewMembership()
 countCompleted(request.completed)
 if request.isUnseen then
-  call('SET', unseenKey(me), '1', 'PX', UNSEEN_MS)
+  call('SET', unseenKey(me), '1', 'PX', MARK_MS)
+end
+if request.isStalled then
+  call('SET', stalledKey(me), '1', 'PX', MARK_MS)
 end
 
 if #held.refs > 0 then
@@ -99,6 +102,7 @@ end
 lines.announce()
 result.wakeInMs = source.hasUnannounced() and 0 or lines.nextDue()
 result.reclaimed, result.cursor = recovery.reclaimed, source.cursor()
+result.hasRequests = call('EXISTS', stem .. ':requests') == 1 or nil
 result.peers = #peers > 0 and peers or nil
 result.incidents = next(incidents) and incidents
 return cjson.encode(result)

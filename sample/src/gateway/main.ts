@@ -11,10 +11,7 @@ export const app = await NestFactory.create(GatewayModule);
 
 app.useGlobalPipes(new ValidationPipe({ whitelist: true }));
 app.connectMicroservice<MicroserviceOptions>({ strategy: server });
-server.drainBeforeShutdown(app);
 app.enableShutdownHooks();
 
-// In this order, no message arrives before onModuleInit has run.
-await app.init();
 await app.startAllMicroservices();
 await app.listen(config.port, config.host);

@@ -3,7 +3,6 @@ import { Ctx, EventPattern, Payload } from '@nestjs/microservices';
 import { RedisMqContext } from 'nestjs-redis-mq';
 import type { RedisMqHandlerOptions } from 'nestjs-redis-mq';
 import { OrderDto } from '../shared/dto.js';
-import { MessageValidationPipe } from '../shared/message-validation.pipe.js';
 import { Patterns } from '../shared/messages.js';
 import { SmsService } from './sms.service.js';
 
@@ -20,7 +19,7 @@ export class NotificationsController {
     timeoutMs: 10_000,
   } satisfies RedisMqHandlerOptions)
   async notify(
-    @Payload(MessageValidationPipe) { userId, voucherId, orderId }: OrderDto,
+    @Payload() { userId, voucherId, orderId }: OrderDto,
     @Ctx() context: RedisMqContext,
   ): Promise<void> {
     const text = `Voucher ${voucherId} is reserved for you. Pay for order ${orderId} to keep it.`;

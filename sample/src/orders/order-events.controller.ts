@@ -10,7 +10,6 @@ import type { RedisMqHandlerOptions } from 'nestjs-redis-mq';
 import { lastValueFrom } from 'rxjs';
 import { config } from '../shared/config.js';
 import { OrderEventDto } from '../shared/dto.js';
-import { MessageValidationPipe } from '../shared/message-validation.pipe.js';
 import { Patterns } from '../shared/messages.js';
 import type { OrderEvent, OrderRef } from '../shared/messages.js';
 import { BUS, RECEIPTS, TICKER } from './clients.js';
@@ -33,7 +32,7 @@ export class OrderEventsController {
     ordered: { by: 'userId' },
   } satisfies RedisMqHandlerOptions)
   async handle(
-    @Payload(MessageValidationPipe) { type, ...order }: OrderEventDto,
+    @Payload() { type, ...order }: OrderEventDto,
     @Ctx() context: RedisMqContext,
   ): Promise<void> {
     if (type === 'place') this.place(order, context);

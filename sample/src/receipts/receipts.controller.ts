@@ -5,7 +5,6 @@ import type { OnModuleInit } from '@nestjs/common';
 import { EventPattern, Payload } from '@nestjs/microservices';
 import { config } from '../shared/config.js';
 import { OrderDto } from '../shared/dto.js';
-import { MessageValidationPipe } from '../shared/message-validation.pipe.js';
 import { Patterns } from '../shared/messages.js';
 
 @Controller()
@@ -16,7 +15,7 @@ export class ReceiptsController implements OnModuleInit {
 
   /** The file is named after the order, so a second delivery only writes it again. */
   @EventPattern(Patterns.receipt)
-  async write(@Payload(MessageValidationPipe) order: OrderDto): Promise<void> {
+  async write(@Payload() order: OrderDto): Promise<void> {
     const text = `Order ${order.orderId}\nUser ${order.userId} paid for voucher ${order.voucherId}.\n`;
     await writeFile(path.join(config.receiptsFolder, `${order.orderId}.txt`), text);
   }

@@ -1,3 +1,4 @@
+import { ValidationPipe } from '@nestjs/common';
 import type { INestMicroservice, Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import type { MicroserviceOptions } from '@nestjs/microservices';
@@ -9,8 +10,7 @@ export async function startWorker(module: Type, server: RedisMqServer): Promise<
   const app = await NestFactory.createMicroservice<MicroserviceOptions>(module, {
     strategy: server,
   });
-  // On SIGTERM, running handlers finish while their database and clients are still open.
-  server.drainBeforeShutdown(app);
+  app.useGlobalPipes(new ValidationPipe({ transform: true, whitelist: true }));
   app.enableShutdownHooks();
   await app.listen();
   return app;

@@ -15,14 +15,14 @@ export interface ConsumerSetup {
   /** The first handler blocks the event loop for this long. */
   stallMs?: number;
   hybrid?: boolean;
-  /** Calls `drainBeforeShutdown`. */
-  drain?: boolean;
+  /** Who handles signals: Nest's shutdown hooks unless this says otherwise. */
+  signals?: 'nobody' | 'app' | 'signal-exit';
   /** Has the same host name and pid as every other such process. */
   container?: boolean;
 }
 
 export interface Report {
-  event: 'ready' | 'start' | 'end' | 'fail' | 'abort' | 'destroyed' | 'closed';
+  event: 'ready' | 'start' | 'end' | 'fail' | 'abort' | 'destroyed' | 'closed' | 'signal';
   at: number;
   data?: any;
   id?: string;

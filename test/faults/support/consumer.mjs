@@ -69,8 +69,10 @@ if (setup.hybrid) {
   app = await NestFactory.createMicroservice(module, { strategy, logger: false });
   app.useGlobalInterceptors(interceptor);
 }
-app.enableShutdownHooks();
-if (setup.drain) strategy.drainBeforeShutdown(app);
+if (!setup.signals) app.enableShutdownHooks();
+if (setup.signals === 'app') process.once('SIGTERM', () => tell('signal'));
+if (setup.signals === 'signal-exit')
+  (await import('signal-exit')).onExit(() => void tell('signal'));
 // Unlike Nest's signal handlers, this leaves the process to end by having nothing left to do.
 process.stdin.once('data', () => void app.close().then(() => tell('closed'))).unref();
 

@@ -71,15 +71,14 @@ test('a rejected message is not retried', async () => {
 });
 
 test('a hybrid app lets its handler finish before it destroys a provider', async () => {
-  // A standalone close() drains first anyway. Only here does drainBeforeShutdown make the difference.
+  // A standalone close() drains first anyway. Only here does the transport make the difference.
   await app.close();
   const module = await Test.createTestingModule({ imports: [AppModule] }).compile();
   const hybrid = module.createNestApplication({ logger: false });
   server = new RedisMqServer({ ...redis, group: 'shop' });
   hybrid.connectMicroservice<MicroserviceOptions>({ strategy: server });
-  server.drainBeforeShutdown(hybrid);
-  await hybrid.init();
   await hybrid.startAllMicroservices();
+  await hybrid.init();
   journal = hybrid.get(Journal);
 
   await lastValueFrom(hybrid.get<RedisMqClient>('BUS').emit('slow', {}));

@@ -1,0 +1,132 @@
+import { isObservable, Subscription } from 'rxjs';
+import type { Observable } from 'rxjs';
+import { RedisMqError } from '../core/errors.js';
+import type { QueueSettings } from '../core/options.js';
+import type { Forward } from '../engine/forwarder.js';
+import { SUCCESS } from '../engine/job.js';
+import type { Jobs, Outcome, Task } from '../engine/job.js';
+import { RedisMqContext } from './context.js';
+import type { ContextHost, Thrown } from './context.js';
+import type { Endpoint } from './endpoint.js';
+import type { Handler } from './handlers.js';
+import { outcomeOf } from './outcome.js';
+import { INTERNAL_ERROR } from './response.js';
+
+/** What a call tells the invocation that it is part of. */
+export interface CallListener {
+  readonly task: Task;
+  onValue(value: unknown, isLast: boolean, isFromFilter: boolean): void;
+  onCallEnd(): void;
+}
+
+/**
+ * Runs one handler and finds out how it really ended. Nest resolves a handler's promise even when
+ * user code throws: the failure is an Observable that errors, or whatever a filter made of it. Behind
+ * an interceptor, the user's code does not even start until that Observable is subscribed.
+ */
+export class HandlerCall implements ContextHost {
+  readonly context: RedisMqContext;
+  /** Set when it has ended. */
+  outcome: Outcome | undefined = undefined;
+  /** The error as Nest would show it to a caller. */
+  shown: { error: unknown } | undefined = undefined;
+  thrown: Thrown | undefined = undefined;
+  forwards: Forward[] | undefined = undefined;
+  /** The handler's promise, and then each Observable that it leads to. */
+  private open = 1;
+  private subscriptions: Subscription | undefined = undefined;
+  /** How many forwards each item has made to each pattern. */
+  private forwardCounts: Map<string, number> | undefined = undefined;
+
+  constructor(
+    readonly handler: Handler,
+    readonly jobs: Jobs,
+    private readonly endpoint: Endpoint,
+    private readonly listener: CallListener,
+  ) {
+    this.context = new RedisMqContext(endpoint.contextArgs, this, jobs);
+  }
+
+  get task(): Task {
+    return this.listener.task;
+  }
+
+  get settings(): QueueSettings {
+    return this.endpoint.settings;
+  }
+
+  run(data: unknown): void {
+    (this.handler.call(data, this.context) as Promise<unknown>).then(
+      (result) => {
+        if (isObservable(result)) {
+          this.follow(result);
+          return;
+        }
+        this.listener.onValue(result, true, this.thrown !== undefined);
+        this.closeOne();
+      },
+      (error: unknown) => this.onError(error, INTERNAL_ERROR),
+    );
+  }
+
+  /** Makes it a failure for a reason that lies outside the handler, and stops waiting for that. */
+  fail(error: unknown, shown: unknown): void {
+    this.subscriptions?.unsubscribe();
+    this.shown = { error: shown };
+    this.outcome = this.judge({ error }, undefined);
+  }
+
+  forward(jobs: Jobs, pattern: unknown, data: unknown): void {
+    if (this.outcome !== undefined && this.task.hasEnded) {
+      throw new RedisMqError('CLOSED', 'forward() was called after the handler had ended.');
+    }
+    const counts = (this.forwardCounts ??= new Map<string, number>());
+    const forward = this.endpoint.prepareForward(
+      { handler: this.handler, jobs, counts },
+      pattern,
+      data,
+    );
+    (this.forwards ??= []).push(forward);
+  }
+
+  private follow(results: Observable<unknown>): void {
+    if (this.outcome !== undefined) return;
+    (this.subscriptions ??= new Subscription()).add(
+      results.subscribe({
+        next: (value) => {
+          if (isObservable(value)) {
+            // Nest 11 emits an async filter's stream as a value.
+            this.open++;
+            this.follow(value);
+            return;
+          }
+          this.listener.onValue(value, false, this.thrown !== undefined);
+        },
+        error: (error: unknown) => this.onError(error, error),
+        complete: () => this.closeOne(),
+      }),
+    );
+  }
+
+  private onError(error: unknown, shown: unknown): void {
+    if (this.outcome !== undefined) return;
+    this.shown = { error: shown };
+    this.end(this.judge(this.thrown ?? { error }, error));
+  }
+
+  private closeOne(): void {
+    if (--this.open > 0 || this.outcome !== undefined) return;
+    const { thrown } = this;
+    // What a filter returns is a reply. It does not undo the failure.
+    this.end(thrown && !thrown.isAcknowledged ? this.judge(thrown, undefined) : SUCCESS);
+  }
+
+  private judge(thrown: Thrown, filtered: unknown): Outcome {
+    return outcomeOf(thrown, filtered, this.handler.retryWhen, this.endpoint.log);
+  }
+
+  private end(outcome: Outcome): void {
+    this.outcome = outcome;
+    this.listener.onCallEnd();
+  }
+}

@@ -1,0 +1,149 @@
+import { expect, test } from '@jest/globals';
+import { Controller } from '@nestjs/common';
+import { EventPattern } from '@nestjs/microservices';
+import { RedisMqAdmin, RejectMessageException, RetryLaterException } from 'nestjs-redis-mq';
+import type { RedisMqContext, RedisMqHandlerOptions } from 'nestjs-redis-mq';
+import { onEvent } from '../support/app.js';
+import { Recorder } from '../support/wait.js';
+import { range } from '../support/world.js';
+import { ascending, eventsOf, inModes, NO_BACKOFF, STORED_MODES } from './mode-world.js';
+
+const ORDER = { pattern: 'order', group: 'test' };
+const retry = { attempts: 3, ...NO_BACKOFF };
+
+/** A controller class of this name, as another release would compile it. */
+function controller(name: string, run: () => unknown) {
+  @Controller()
+  class Named {
+    @EventPattern('order') handle() {
+      return run();
+    }
+  }
+  return Object.defineProperty(Named, 'name', { value: name });
+}
+
+inModes(STORED_MODES, (world) => {
+  function admin() {
+    const made = new RedisMqAdmin({ connection: world.redis.url });
+    world.defer(() => made.close());
+    return made;
+  }
+
+  test.each<[string, () => unknown, RedisMqHandlerOptions]>([
+    ['throws', () => Promise.reject(new Error('down')), {}],
+    ['throws in an ordered queue', () => Promise.reject(new Error('down')), { ordered: true }],
+    [
+      'throws in an idempotent queue',
+      () => Promise.reject(new Error('down')),
+      { idempotent: true },
+    ],
+    ['puts the message off', () => Promise.reject(new RetryLaterException(1)), {}],
+    ['times out', () => world.gate().promise, { timeoutMs: 200 }],
+  ])('a handler that succeeded is not run again when its sibling %s', async (_, fail, extras) => {
+    const runs: string[] = [];
+    const mail = () => (runs.push('mail') < 4 ? fail() : undefined);
+    const methods = [onEvent('order', () => runs.push('pay'), extras), onEvent('order', mail)];
+    const service = await world.serve(methods, { retry });
+    await world.emit('order', 1);
+    await world.finish('order', service);
+    expect(runs).toEqual(['pay', 'mail', 'mail', 'mail']);
+  });
+
+  test("each handler's forwards are sent once, when that handler succeeds", async () => {
+    const seen = new Recorder<string>();
+    const route = (name: string, succeedsOn: number) => (_: unknown, context: RedisMqContext) => {
+      context.forward('next', name);
+      if (context.getAttempt() < succeedsOn) throw new Error('down');
+    };
+    const service = await world.serve(
+      [
+        onEvent('order', route('first', 1)),
+        onEvent('order', route('second', 3)),
+        onEvent('next', (name) => seen.push(name)),
+      ],
+      { retry },
+    );
+    await world.emit('order', 1);
+    await world.owes('order', 0);
+    await world.finish('next', service);
+    expect(seen.items).toEqual(['first', 'second']);
+  });
+
+  test('a handler whose forward cannot be stored has not succeeded', async () => {
+    await world.redis.client.set('blocked', 'in the way');
+    const runs: string[] = [];
+    const service = await world.serve(
+      [
+        onEvent('order', (_, context) => (runs.push('route'), context.forward('blocked', 1))),
+        onEvent('order', () => runs.push('pay')),
+      ],
+      { retry },
+    );
+    await world.emit('order', 1);
+    await world.finish('order', service);
+    expect(runs).toEqual(['route', 'pay', 'route', 'route']);
+  });
+
+  test('a batch handler gets only the items that it has not finished', async () => {
+    const [paid, mailed]: number[][] = [[], []];
+    const extras = { batch: { size: 16, waitMs: 20 } };
+    const mail = (items: number[], context: RedisMqContext) => {
+      if (items.includes(5) && context.getBatch()[items.indexOf(5)].getAttempt() < 3)
+        throw new Error('bad');
+      mailed.push(...items);
+    };
+    await world.emit('order', ...range(16));
+    const methods = [
+      onEvent('order', (items) => paid.push(...items), extras),
+      onEvent('order', mail, extras),
+    ];
+    await world.finish('order', await world.serve(methods, { retry }));
+    expect([ascending(paid), ascending(mailed)]).toEqual([range(16), range(16)]);
+  });
+
+  /** Leaves a dead letter on which the last of `before` failed, and replays it to `after`. */
+  async function runsAfterDeploy(before: string[], after: string[]) {
+    const reject = () => Promise.reject(new RejectMessageException());
+    const old = before.map((name, index) =>
+      controller(name, index < before.length - 1 ? () => {} : reject),
+    );
+    const service = await world.serve([], {}, { controllers: old });
+    const dead = eventsOf(service, 'deadLetter');
+    await world.emit('order', 1);
+    await dead.count(1);
+    await service.app.close();
+
+    const runs: string[] = [];
+    const controllers = after.map((name) => controller(name, () => runs.push(name)));
+    const deployed = await world.serve([], {}, { controllers });
+    expect(await admin().replay(ORDER)).toBe(1);
+    await world.finish('order', deployed);
+    return runs;
+  }
+
+  test.each([
+    ['changes nothing', ['Payments', 'Mail'], ['Payments', 'Mail'], ['Mail']],
+    [
+      'reorders and adds handlers',
+      ['Payments', 'Mail'],
+      ['Mail', 'Audit', 'Payments'],
+      ['Mail', 'Audit'],
+    ],
+    ['removes the one that failed', ['Payments', 'Mail'], ['Payments'], []],
+    ['removes the one that succeeded', ['Payments', 'Mail'], ['Mail'], ['Mail']],
+    ['renames them', ['Payments', 'Mail'], ['Post', 'Billing'], ['Post', 'Billing']],
+    ['keeps two of one name', ['Orders', 'Orders'], ['Orders', 'Orders'], ['Orders']],
+    [
+      'adds a third of that name',
+      ['Orders', 'Orders'],
+      ['Orders', 'Orders', 'Orders'],
+      ['Orders', 'Orders', 'Orders'],
+    ],
+    ['makes a bundler renumber them', ['Orders', 'Orders2'], ['Orders'], ['Orders']],
+  ])(
+    'a replay after a deploy that %s runs what may not have succeeded',
+    async (_, before, after, runs) => {
+      expect(await runsAfterDeploy(before, after)).toEqual(runs);
+    },
+  );
+});
