@@ -93,9 +93,8 @@ describe('emit and send', () => {
 
   test.each<[string | Buffer, RegExp]>([
     ['', /empty/],
-    ['hello', /not one JSON value/],
+    ['hello', /not JSON/],
     ['null', /null/],
-    ['{"id":79297921056506055}', /too large to keep exact/],
     [Buffer.from('"é"', 'latin1'), /not UTF-8/],
   ])('emit refuses %p and stores nothing', async (input, reason) => {
     expect(await cli('emit job', { input })).toMatchObject({

@@ -3,21 +3,18 @@ import type { Command } from 'commander';
 import { hasCode, quote } from '../core/errors.js';
 import type { RedisMqMode } from '../core/options.js';
 import { RedisMqClient } from '../nest/client.js';
-import { RedisMqRecordBuilder } from '../nest/record.js';
 import { duration, PATTERN } from './arguments.js';
-import { readPayload } from './payload.js';
+import { emitAll, sendAll } from './delivery.js';
+import type { Payload } from './json-lines.js';
+import { readPayloads } from './payload.js';
+import { checkRecords, recordOf } from './records.js';
+import type { RecordFlags } from './records.js';
 import { patternOf } from './session.js';
 import type { Session } from './session.js';
-import { json, plain } from './text.js';
 
-interface MessageFlags {
+interface MessageFlags extends RecordFlags {
   mode?: RedisMqMode;
-  key?: string;
-  header?: [string, string][];
-  id?: string;
-  delay?: number;
-  ttl?: number;
-  flat?: true;
+  file?: string;
 }
 
 export function addMessageCommands(program: Command, session: Session): void {
@@ -27,19 +24,19 @@ export function addMessageCommands(program: Command, session: Session): void {
     .option('--ttl <duration>', 'skip it if it has not started this long after it is due', duration)
     .option('--flat', 'store plain fields or the bare string, for other languages')
     .action((pattern: string, payload: string | undefined, flags: MessageFlags) =>
-      withClient(session, pattern, payload, flags, async (client, record) => {
-        const ids: string[] = [];
-        await client.emit(patternOf(pattern), record).forEach((id) => ids.push(id));
-        await session.print({ id: ids[0] }, () => plain(ids.join()));
-      }),
+      withClient(session, pattern, payload, flags, (client, payloads) =>
+        emitAll(session, payloads, (text, onId) =>
+          client.emit(patternOf(pattern), recordOf(text, flags)).forEach(onId),
+        ),
+      ),
     );
 
   messageCommand(program, 'send', 'send a request, and print each reply as a line of JSON').action(
     (pattern: string, payload: string | undefined, flags: MessageFlags) =>
-      withClient(session, pattern, payload, flags, (client, record) =>
-        client.send<unknown>(patternOf(pattern), record).forEach((reply) => {
-          session.host.stdout.write(`${json(reply)}\n`);
-        }),
+      withClient(session, pattern, payload, flags, (client, payloads) =>
+        sendAll(session, payloads, (text, onReply) =>
+          client.send<unknown>(patternOf(pattern), recordOf(text, flags)).forEach(onReply),
+        ),
       ),
   );
 }
@@ -51,6 +48,7 @@ function messageCommand(program: Command, name: string, description: string): Co
     .description(description)
     .argument('<pattern>', PATTERN)
     .argument('[payload]', 'JSON; read from stdin if it is left out or "-"')
+    .option('--file <path>', 'read one JSON value, or one message a line; "-" is stdin', onlyFile)
     .addOption(mode.choices(['streams', 'list', 'pubsub']))
     .option('--key <key>', 'its key, for an ordered handler')
     .option('-H, --header <name=value>', 'a header; may be repeated', addHeader);
@@ -62,15 +60,9 @@ function addHeader(text: string, headers: [string, string][] = []): [string, str
   return [...headers, [text.slice(0, split), text.slice(split + 1)]];
 }
 
-function recordOf(data: unknown, { id, key, header, delay, ttl, flat }: MessageFlags): unknown {
-  const builder = new RedisMqRecordBuilder(data);
-  if (id !== undefined) builder.setId(id);
-  if (key !== undefined) builder.setKey(key);
-  if (header) builder.setHeaders(Object.fromEntries(header));
-  if (delay !== undefined) builder.setDelay(delay);
-  if (ttl !== undefined) builder.setTtl(ttl);
-  if (flat) builder.setFlat();
-  return builder.build();
+function onlyFile(path: string, earlier: string | undefined): string {
+  if (earlier !== undefined) throw new InvalidArgumentError('--file takes one file.');
+  return path;
 }
 
 async function modeOf(session: Session, pattern: string): Promise<RedisMqMode | undefined> {
@@ -90,15 +82,16 @@ async function withClient(
   pattern: string,
   payload: string | undefined,
   flags: MessageFlags,
-  work: (client: RedisMqClient, record: unknown) => Promise<void>,
+  work: (client: RedisMqClient, payloads: Payload[]) => Promise<void>,
 ): Promise<void> {
-  const record = recordOf(await readPayload(payload, session.host), flags);
+  const payloads = await readPayloads(payload, flags.file, session.host);
   const mode = flags.mode ?? (await modeOf(session, pattern));
+  checkRecords(payloads, flags, mode ?? 'streams');
   // Whether eviction is acceptable is for the services to decide; `doctor` reports it.
   const client = new RedisMqClient({ ...session.options, mode, allowEviction: true });
   try {
     await client.connect();
-    await work(client, record);
+    await work(client, payloads);
   } finally {
     await client.close();
   }

@@ -1,43 +1,52 @@
-import { isUtf8 } from 'node:buffer';
+import { existsSync } from 'node:fs';
+import { quote } from '../core/errors.js';
 import { Failure } from './failure.js';
+import { readText } from './input.js';
+import { splitValues } from './json-lines.js';
+import type { Payload } from './json-lines.js';
+import { syntaxErrorIn } from './json-syntax.js';
 import type { Host } from './session.js';
 
-/** The default of `maxMessageBytes`. */
-const MAX_INPUT_BYTES = 16 * 1024 * 1024;
+/** A path, curl's "@name", or a name with an extension. */
+const FILE_NAME = /^(@|[.~]*[/\\]|[a-z]:[/\\])|^\S+[/\\]\S+$|\.[a-z][a-z\d]{1,5}$/i;
 
-/** The JSON in `argument`, or on stdin if there is no argument or it is "-". */
-export async function readPayload(argument: string | undefined, host: Host): Promise<unknown> {
-  if (argument === undefined && host.stdin.isTTY) {
-    throw new Failure('usage', 'Give the payload as JSON, as an argument or on stdin.');
+/** The JSON in `argument` or `file`, or on stdin if there is neither or one is "-". */
+export async function readPayloads(
+  argument: string | undefined,
+  file: string | undefined,
+  host: Host,
+): Promise<Payload[]> {
+  if (argument !== undefined && file !== undefined) {
+    throw new Failure('usage', 'Give a payload or --file, not both. --file takes one file.');
   }
-  const text = argument === undefined || argument === '-' ? await readAll(host.stdin) : argument;
-  if (text.trim() === '') throw new Failure('usage', 'The payload is empty. Send {} for none.');
-  try {
-    return JSON.parse(text, refuseRounding);
-  } catch (error) {
-    if (error instanceof Failure) throw error;
+  if ((argument ?? file) === undefined && host.stdin.isTTY) {
     throw new Failure(
       'usage',
-      `The payload is not one JSON value (${(error as Error).message}). Text needs quotes: '"text"'.`,
+      'Give the payload as JSON: as an argument, with --file or on stdin.',
     );
   }
+  const payloads =
+    argument === undefined || argument === '-'
+      ? splitValues(await readText(file ?? '-', host))
+      : valuesInArgument(argument.trim());
+  if (payloads.length === 0) throw new Failure('usage', 'The payload is empty. Send {} for none.');
+  return payloads;
 }
 
-async function readAll(input: AsyncIterable<Buffer>): Promise<string> {
-  const chunks: Buffer[] = [];
-  let length = 0;
-  for await (const chunk of input) {
-    chunks.push(chunk);
-    length += chunk.length;
-    if (length > MAX_INPUT_BYTES) throw new Failure('usage', 'The payload is over 16 MiB.');
+function valuesInArgument(text: string): Payload[] {
+  if (text === '') return [];
+  const error = syntaxErrorIn(text);
+  if (error === undefined) return [{ text, line: 1 }];
+  const beginsAsJson = /^[[{"]/.test(text);
+  if (existsSync(text) || (!beginsAsJson && FILE_NAME.test(text))) {
+    const path = quote(text.replace(/^@/, ''));
+    throw new Failure(
+      'usage',
+      `The payload is not JSON, and looks like a file. To read it, use --file ${path}.`,
+    );
   }
-  const bytes = Buffer.concat(chunks);
-  if (!isUtf8(bytes)) throw new Failure('usage', 'The payload is not UTF-8. Convert it first.');
-  // TextDecoder drops a byte order mark.
-  return new TextDecoder().decode(bytes);
-}
-
-function refuseRounding(_name: string, value: unknown): unknown {
-  if (typeof value !== 'number' || Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
-  throw new Failure('usage', 'The payload has a number too large to keep exact. Put it in quotes.');
+  const advice = beginsAsJson
+    ? 'If the shell changes its quotes, put it in a file and use --file.'
+    : `Text needs quotes: '"text"'.`;
+  throw new Failure('usage', `The payload is not one JSON value (${error}). ${advice}`);
 }
