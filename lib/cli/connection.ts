@@ -1,7 +1,6 @@
 import { Cluster } from 'ioredis';
+import { urlOptions } from '../core/connection-url.js';
 import type { RedisMqConnection } from '../core/options.js';
-import { adminSettings } from '../core/settings.js';
-import { Failure } from './failure.js';
 
 export interface ConnectionFlags {
   url?: string;
@@ -11,44 +10,21 @@ export interface ConnectionFlags {
 
 /** With `--cluster` the URL names any node, and with `--sentinel` a sentinel. */
 export function connectionOf(
-  { url: given, cluster, sentinel }: ConnectionFlags,
+  { url, cluster, sentinel }: ConnectionFlags,
   env: NodeJS.ProcessEnv,
 ): RedisMqConnection {
-  const text = checkUrl(given ?? env.REDIS_URL);
-  if (!cluster && sentinel === undefined) return text;
+  const text = url ?? env.REDIS_URL ?? 'redis://127.0.0.1:6379';
+  const options = urlOptions(text, url === undefined ? 'REDIS_URL' : '--url');
+  if (cluster) return new Cluster([options], { lazyConnect: true });
+  if (sentinel === undefined) return options;
 
-  const url = new URL(text);
-  const host = url.hostname.replace(/^\[|\]$/g, '');
-  const tls = url.protocol === 'rediss:' ? {} : undefined;
-  const login = {
-    username: decodeURIComponent(url.username),
-    password: decodeURIComponent(url.password),
-    ...(tls && { tls }),
-  };
-  if (cluster) {
-    const nodes = [{ host, port: Number(url.port || 6379) }];
-    return new Cluster(nodes, { lazyConnect: true, redisOptions: login });
-  }
+  const { host, port, ...shared } = options;
   return {
-    ...login,
-    name: sentinel,
-    db: Number(url.pathname.slice(1)),
-    sentinels: [{ host, port: Number(url.port || 26379) }],
     sentinelPassword: env.REDIS_SENTINEL_PASSWORD,
-    ...(tls && { sentinelTLS: tls, enableTLSForSentinelMode: true }),
+    ...shared,
+    name: sentinel,
+    sentinels: [{ host, port }],
+    sentinelTLS: shared.tls,
+    enableTLSForSentinelMode: shared.tls !== undefined,
   };
-}
-
-function checkUrl(connection: string | undefined): string {
-  try {
-    const url = adminSettings({ connection }).connection as string;
-    decodeURIComponent(url);
-    return url;
-  } catch {
-    throw new Failure(
-      'usage',
-      '--url or REDIS_URL must be a redis: or rediss: URL, such as redis://host:6379/0. ' +
-        'Percent-encode a password in it.',
-    );
-  }
 }

@@ -9,6 +9,15 @@ export function invalid(path: string, problem: string): RedisMqError {
   return new RedisMqError('INVALID_OPTION', `Option ${quote(path)} ${problem}.`);
 }
 
+export const isPromise = (value: unknown): boolean =>
+  typeof (Object(value) as { then?: unknown }).then === 'function';
+
+/** A promise, a Map or a URL has no members to read, and would pass for "all defaults". */
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  const kind = Object.prototype.toString.call(value);
+  return (kind === '[object Object]' || kind === '[object Module]') && !isPromise(value);
+}
+
 function mustBe(path: string, expected: string, value: unknown): RedisMqError {
   const shown =
     typeof value === 'string'
@@ -83,7 +92,7 @@ export function shape<Shape extends Record<string, Check<unknown>>>(
   fixFor: (unknownName: string) => string | undefined = () => undefined,
 ): Check<Checked<Shape>> {
   return (value, path) => {
-    if (typeof value !== 'object' || value === null || Array.isArray(value)) {
+    if (!isRecord(value)) {
       // Not quoted: a URL given in place of the options may hold a password.
       throw invalid(path || 'options', `must be an object with ${Object.keys(checks).join(', ')}`);
     }

@@ -1,6 +1,9 @@
+import type { ConnectionOptions } from 'node:tls';
 import slotOf from 'cluster-key-slot';
 import { Redis } from 'ioredis';
-import type { Cluster, RedisOptions } from 'ioredis';
+import type { Cluster, ClusterOptions, RedisOptions } from 'ioredis';
+import { destinationOf } from '../core/connection.js';
+import type { ClusterDestination } from '../core/connection.js';
 import type { RedisMqConnection } from '../core/options.js';
 import { ignore } from '../core/timing.js';
 import { translate } from './failures.js';
@@ -39,6 +42,8 @@ const REQUIRED = {
 /** Which Redis node holds a key. */
 export interface Topology {
   readonly isCluster: boolean;
+  /** Where Redis is, in words that hold no secret. */
+  readonly address: string;
   readonly keyPrefix: string;
   readonly database: number;
   /** How long Redis may stay silent, beyond any time that a command asked it to block. */
@@ -47,6 +52,8 @@ export interface Topology {
   readonly cluster: Cluster | undefined;
   /** Resolves once `addressOf` can answer. */
   discover(): Promise<void>;
+  /** The sentinels or nodes that ioredis asks over TLS, without telling why that fails. */
+  tlsGuides(): ConnectionOptions[];
   addressOf(key: string): string;
   primaries(): string[];
   /** A client that is not yet connected. */
@@ -56,12 +63,32 @@ export interface Topology {
   close(): void;
 }
 
+/** ioredis does not put an IPv6 address in brackets. */
+function splitAddress(address: string): { host: string; port: number } {
+  const split = address.lastIndexOf(':');
+  return { host: address.slice(0, split), port: Number(address.slice(split + 1)) };
+}
+
+function describe({
+  sentinels,
+  name,
+  path,
+  host = 'localhost',
+  port = 6379,
+}: RedisOptions): string {
+  if (sentinels) return `Sentinel service "${name ?? ''}"`;
+  if (path) return path;
+  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
 function openClient(options: RedisOptions): Redis {
   const isDefault = options.connectTimeout === undefined || options.connectTimeout === 10_000;
   const redis: Redis = new Redis({
     sentinelCommandTimeout: SILENCE_MS,
     ...options,
     ...REQUIRED,
+    // Without the check, ioredis 5 is ready before it knows whether SELECT has failed.
+    enableReadyCheck: options.db ? true : options.enableReadyCheck,
     connectTimeout: isDefault ? SILENCE_MS : options.connectTimeout,
     // A primary that was demoted answers READONLY; a new connection finds its successor. Saying so
     // for every refused command would pile up listeners on the socket.
@@ -76,15 +103,19 @@ class SingleNode implements Topology {
   readonly keyPrefix: string;
   readonly database: number;
   readonly silenceMs: number;
-  private readonly address: string;
+  readonly address: string;
 
   constructor(private readonly options: RedisOptions) {
     this.keyPrefix = options.keyPrefix ?? '';
     this.database = options.db ?? 0;
     this.silenceMs = options.socketTimeout ?? SILENCE_MS;
-    this.address = options.sentinels
-      ? `Sentinel service "${options.name ?? ''}"`
-      : (options.path ?? `${options.host ?? ''}:${options.port ?? ''}`);
+    this.address = describe(options);
+  }
+
+  tlsGuides(): ConnectionOptions[] {
+    const { sentinels = [], sentinelTLS } = this.options;
+    if (!sentinelTLS) return [];
+    return sentinels.map(({ host, port = 26_379 }) => ({ host, port, ...sentinelTLS }));
   }
 
   discover = (): Promise<void> => Promise.resolve();
@@ -101,25 +132,41 @@ class SingleNode implements Topology {
  */
 class ClusterNodes implements Topology {
   readonly isCluster = true;
+  readonly address = 'the Cluster';
   readonly database = 0;
   readonly keyPrefix: string;
   readonly cluster: Cluster;
   readonly silenceMs: number;
   private readonly nodeOptions: RedisOptions;
   private lastError: unknown = 'no node answered';
+  private lastTried: string | undefined;
   private refreshedAt = 0;
 
-  constructor(template: Cluster) {
-    this.nodeOptions = template.options.redisOptions ?? {};
-    this.silenceMs = this.nodeOptions.socketTimeout ?? SILENCE_MS;
-    this.keyPrefix = template.options.keyPrefix ?? '';
-    this.cluster = template.duplicate([], {
+  constructor(options: RedisOptions, { template, nodes, settings }: ClusterDestination) {
+    this.nodeOptions = options;
+    this.silenceMs = options.socketTimeout ?? SILENCE_MS;
+    this.keyPrefix = (settings.keyPrefix as string | undefined) ?? '';
+    const overrides: ClusterOptions = {
+      ...settings,
       lazyConnect: true,
-      clusterRetryStrategy: reconnectDelay,
+      clusterRetryStrategy: (tries, reason) => {
+        // A name that does not resolve is reported nowhere else.
+        if (reason) this.lastError = reason;
+        return reconnectDelay(tries);
+      },
       slotsRefreshInterval: 5000,
-      redisOptions: { ...this.nodeOptions, disconnectTimeout: REQUIRED.disconnectTimeout },
+      redisOptions: { ...options, disconnectTimeout: REQUIRED.disconnectTimeout },
+    };
+    this.cluster = (template as Cluster).duplicate(nodes, overrides);
+    this.cluster.on('error', ignore).on('node error', (error: unknown, address: string) => {
+      this.lastError = error;
+      this.lastTried = address;
     });
-    this.cluster.on('error', ignore).on('node error', (error: unknown) => (this.lastError = error));
+  }
+
+  tlsGuides(): ConnectionOptions[] {
+    const tls = this.nodeOptions.tls as ConnectionOptions | undefined;
+    return tls && this.lastTried ? [{ ...splitAddress(this.lastTried), ...tls }] : [];
   }
 
   async discover(): Promise<void> {
@@ -129,7 +176,7 @@ class ClusterNodes implements Topology {
       const end = (): void => {
         this.cluster.off('refresh', end).off('close', end);
         if (this.cluster.slots.length > 0) resolve();
-        else reject(translate(this.lastError, 'the Cluster'));
+        else reject(translate(this.lastError, this.address));
       };
       this.cluster.on('refresh', end).on('close', end);
     });
@@ -147,9 +194,7 @@ class ClusterNodes implements Topology {
   }
 
   open(address: string): Redis {
-    const split = address.lastIndexOf(':');
-    const node = { host: address.slice(0, split), port: Number(address.slice(split + 1)) };
-    return openClient({ ...this.nodeOptions, ...node });
+    return openClient({ ...this.nodeOptions, ...splitAddress(address) });
   }
 
   refresh(): void {
@@ -165,14 +210,6 @@ class ClusterNodes implements Topology {
 }
 
 export function topologyOf(connection: RedisMqConnection): Topology {
-  // Not instanceof: the user's copy of ioredis may be another than ours.
-  const template = connection as Partial<Redis>;
-  if (template.isCluster) return new ClusterNodes(connection as Cluster);
-  if (typeof template.duplicate === 'function') return new SingleNode({ ...template.options });
-  // A client that never connects is ioredis's way to parse a URL and fill in the defaults.
-  const parser =
-    typeof connection === 'string'
-      ? new Redis(connection, { lazyConnect: true })
-      : new Redis({ ...connection, lazyConnect: true });
-  return new SingleNode(parser.options);
+  const { options, cluster } = destinationOf(connection);
+  return cluster ? new ClusterNodes(options, cluster) : new SingleNode(options);
 }
