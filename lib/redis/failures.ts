@@ -1,4 +1,4 @@
-import { messageOf, quote, RedisMqError } from '../core/errors.js';
+import { hasCode, messageOf, quote, RedisMqError } from '../core/errors.js';
 import type { RedisMqErrorCode } from '../core/errors.js';
 
 /** Replies that mean "not here" or "not now". In a script's error they stand mid-message. */
@@ -21,6 +21,11 @@ const CAUSES: [RegExp, RedisMqErrorCode, string][] = [
     'Redis has no such database. Check the database number in "connection"',
   ],
   [
+    /cluster support disabled/,
+    'INVALID_OPTION',
+    'Redis is not a Cluster. Give its URL as "connection"',
+  ],
+  [
     /NOPERM|unknown (Redis )?command|ACL failure|The user executing the script/i,
     'FORBIDDEN',
     'Redis lacks or forbids something that the transport needs. Check the ACL against docs/deployment.md',
@@ -39,6 +44,30 @@ const CAUSES: [RegExp, RedisMqErrorCode, string][] = [
 
 export const isReplyError = (error: unknown): error is Error =>
   (error as Partial<Error> | undefined)?.name === 'ReplyError';
+
+/** The codes that Node and OpenSSL give when either side does not accept the other's certificate. */
+const CERTIFICATE = /CERT|UNABLE_TO_VERIFY|_CA$|INVALID_PURPOSE|HOSTNAME_MISMATCH/;
+
+export const isCertificateError = (error: unknown): boolean =>
+  CERTIFICATE.test(String((Object(error) as { code?: unknown }).code));
+
+/** Whether the error may only mean that Redis is not up yet. */
+export const isWorthWaiting = (error: unknown): error is RedisMqError =>
+  hasCode(error, 'UNAVAILABLE') && !isCertificateError(error.cause);
+
+export const isFailedSelect = (error: unknown): boolean =>
+  (Object(error) as { command?: { name?: string } }).command?.name === 'select';
+
+/** Whatever Redis has against a SELECT for good, the fix is in the connection's database. */
+export function translateSelect(error: unknown, address: string): RedisMqError {
+  const failure = translate(error, address);
+  if (failure.code !== 'FORBIDDEN' && failure.code !== 'REDIS') return failure;
+  return new RedisMqError(
+    'INVALID_OPTION',
+    'Redis refused to select the database in "connection". Allow +select, or use database 0. ' +
+      `(${messageOf(error).replace(NOISE, '')})`,
+  );
+}
 
 /** Gives an ioredis error a code and a next step. `subject` is the pattern concerned, if any. */
 export function translate(error: unknown, address: string, subject?: string): RedisMqError {

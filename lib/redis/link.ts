@@ -1,13 +1,15 @@
 import type { Redis } from 'ioredis';
 import { RedisMqError } from '../core/errors.js';
 import { ignore, waitAtMost } from '../core/timing.js';
-import { isReplyError, translate } from './failures.js';
+import { isFailedSelect, isReplyError, translate, translateSelect } from './failures.js';
 import { dropWhenSilent } from './silence.js';
 
 export type { Redis };
 
 /** Longer than any attempt to connect, but Redis may take minutes to load its data. */
 const READY_WAIT_MS = 10_000;
+/** A handshake that takes longer is worth asking about. */
+const HANDSHAKE_MS = 500;
 
 /** Sends commands in one write. It costs much less than an ioredis pipeline. */
 export function together<const Replies extends readonly unknown[]>(
@@ -51,6 +53,7 @@ export class Link {
   ) {
     this.endWatch = dropWhenSilent(redis, silenceMs);
     redis.on('error', (error: unknown) => this.onError(error));
+    redis.on('connect', () => this.onConnect());
     redis.on('ready', () => this.onReady());
     redis.on('close', () => this.onDown());
     redis.connect().catch(ignore);
@@ -114,16 +117,28 @@ export class Link {
   }
 
   private onError(error: unknown): void {
-    this.lastError = error;
     // After a failed SELECT, ioredis would carry on in database 0.
-    if (this.failure().code === 'INVALID_OPTION') this.isMisdirected = true;
+    const isSelect = isFailedSelect(error);
+    this.isMisdirected ||= isSelect;
+    this.lastError = isSelect ? translateSelect(error, this.address) : error;
     // Sentinel reports that it found no primary with an error alone.
     this.onDown();
   }
 
+  private onConnect(): void {
+    this.isMisdirected = false;
+    setTimeout(() => void this.reportLoading(), HANDSHAKE_MS).unref();
+  }
+
+  /** ioredis waits without a word for a Redis that is loading. */
+  private async reportLoading(): Promise<void> {
+    if (this.redis.status !== 'connect') return;
+    const info = await this.redis.info('persistence').catch(() => '');
+    if (/^loading:1/m.test(info)) this.onError(new Error('it is still loading its data'));
+  }
+
   private onReady(): void {
     if (this.isClosed || this.isMisdirected) {
-      this.isMisdirected = false;
       this.redis.disconnect(!this.isClosed);
       return;
     }
