@@ -91,6 +91,6 @@ test('a call rides out a cut connection, and ends at its deadline on a silent on
   expect(await patient.stats()).toEqual([]);
   proxy.blackhole();
   const hasty = world.admin({ connection: proxy.url, timeoutMs: 100 });
-  await expect(hasty.stats()).rejects.toMatchObject({ code: 'TIMEOUT' });
+  await expect(hasty.stats()).rejects.toMatchObject({ code: 'UNAVAILABLE' });
   await expect(patient.drained({ ...QUEUE, timeoutMs: 100 })).rejects.toThrow(/did not answer/);
 });

@@ -19,7 +19,7 @@ export class Store {
   readonly connections: Connections;
 
   constructor(
-    settings: CommonSettings,
+    private readonly settings: CommonSettings,
     private readonly timeoutMs: number,
   ) {
     // Every failure reaches a caller, so there is nothing to log.
@@ -27,15 +27,12 @@ export class Store {
     this.connections = new Connections(settings, { log, events: new Events(log) });
   }
 
-  /**
-   * Runs a step that is safe to repeat, and repeats it through a failover or a moving slot.
-   * A Redis that has never answered is reported at once, since its address is likely wrong.
-   */
+  /** Runs a step that is safe to repeat, and repeats it through a failover or a moving slot. */
   async step<T>(work: (endsAt: number) => Promise<T>): Promise<T> {
     const endsAt = performance.now() + this.timeoutMs;
     const backoff = new Backoff();
     this.refuseIfClosed();
-    await this.within(endsAt, this.connections.connect());
+    if (!this.connections.hasConnected) await this.connect();
     for (;;) {
       try {
         return await this.within(endsAt, work(endsAt));
@@ -73,6 +70,16 @@ export class Store {
   /** Like {@link run}, for a script that answers in JSON. */
   async ask<T>(...args: Parameters<Store['run']>): Promise<T> {
     return JSON.parse(String(await this.run(...args))) as T;
+  }
+
+  private connect(): Promise<void> {
+    const { connections, timeoutMs } = this;
+    const { startTimeoutMs } = this.settings;
+    // The doctor must get through to a Cluster that is down.
+    const attempt = (): Promise<void> => connections.connect('an answer');
+    return startTimeoutMs === 0
+      ? connections.startWait.once(attempt, timeoutMs)
+      : connections.startWait.repeat(attempt, Math.min(startTimeoutMs, timeoutMs));
   }
 
   private refuseIfClosed(): void {

@@ -45,6 +45,8 @@ export class Session {
       connection: connectionOf(flags, this.host.env),
       prefix: flags.prefix ?? this.host.env.REDIS_MQ_PREFIX,
       timeoutMs: flags.timeout,
+      // At a terminal, a Redis that does not answer is likely a wrong address.
+      startTimeoutMs: 0,
     };
   }
 

@@ -2,6 +2,7 @@ import { hasCode, quote, RedisMqError } from '../core/errors.js';
 import type { Broker, Mode } from '../core/mode.js';
 import type { CommonSettings, RedisMqMode } from '../core/options.js';
 import type { Connections } from '../redis/connections.js';
+import { isWorthWaiting } from '../redis/failures.js';
 import { refuseEviction } from '../redis/memory.js';
 import { findAbsent, isWatchable } from '../redis/presence.js';
 import { agreeOnMode, disagreement } from './agreement.js';
@@ -20,6 +21,7 @@ export class RedisBroker implements Broker {
   private readonly choices = new Map<Role, Promise<Choice>>();
   private readonly modes = new Map<RedisMqMode, Mode>();
   private isVetted = false;
+  private startEndsAt = -Infinity;
 
   constructor(
     private readonly connections: Connections,
@@ -32,6 +34,50 @@ export class RedisBroker implements Broker {
   }
 
   async connect(): Promise<void> {
+    const { startTimeoutMs } = this.settings;
+    this.startEndsAt = performance.now() + startTimeoutMs;
+    const { startWait } = this.connections;
+    if (startTimeoutMs === 0) await startWait.once(() => this.attempt());
+    else await this.keepTrying(() => this.attempt(), startTimeoutMs);
+  }
+
+  async modeOf(pattern: string, role: Role): Promise<Mode> {
+    try {
+      return await this.findMode(pattern, role);
+    } catch (error) {
+      // A producer tries again by itself, until each message's own deadline.
+      if (role === 'producer') this.connections.reportWaiting(error);
+      // The shard of a consumer's pattern may come up later than the node that answered first.
+      const leftMs = Math.ceil(this.startEndsAt - performance.now());
+      if (role === 'producer' || leftMs <= 0 || !isWorthWaiting(error)) throw error;
+      return this.keepTrying(() => this.findMode(pattern, role), leftMs);
+    }
+  }
+
+  canWatch = isWatchable;
+
+  absent(consumers: readonly string[]): Promise<string[]> {
+    return findAbsent(this.connections, consumers);
+  }
+
+  now(): number {
+    return this.connections.now();
+  }
+
+  unwrap(): unknown {
+    return this.connections.unwrap();
+  }
+
+  close(): Promise<void> {
+    return this.connections.close();
+  }
+
+  private keepTrying<T>(work: () => Promise<T>, limitMs: number): Promise<T> {
+    const { connections } = this;
+    return connections.startWait.repeat(work, limitMs, (error) => connections.reportWaiting(error));
+  }
+
+  private async attempt(): Promise<void> {
     await this.connections.connect();
     const { allowEviction, modes } = this.settings;
     if (this.isVetted || allowEviction || modes[0] === 'pubsub') return;
@@ -41,8 +87,8 @@ export class RedisBroker implements Broker {
     this.isVetted = true;
   }
 
-  async modeOf(pattern: string, role: Role): Promise<Mode> {
-    await this.connect();
+  private async findMode(pattern: string, role: Role): Promise<Mode> {
+    await this.attempt();
     const { modes, prefix } = this.settings;
     const isOnlyPubSub = modes.length === 1 && modes[0] === 'pubsub';
     // Its channels may be countless, so such a producer checks only when nobody hears it.
@@ -62,24 +108,6 @@ export class RedisBroker implements Broker {
       this.connections.reporting.log.once('warn', line, `fallback to ${name}`);
     }
     return this.mode(name);
-  }
-
-  canWatch = isWatchable;
-
-  absent(consumers: readonly string[]): Promise<string[]> {
-    return findAbsent(this.connections, consumers);
-  }
-
-  now(): number {
-    return this.connections.now();
-  }
-
-  unwrap(): unknown {
-    return this.connections.unwrap();
-  }
-
-  close(): Promise<void> {
-    return this.connections.close();
   }
 
   private mode(name: RedisMqMode): Mode {

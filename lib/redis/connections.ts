@@ -3,31 +3,37 @@ import { connectionClosed, hasCode } from '../core/errors.js';
 import type { RedisMqError } from '../core/errors.js';
 import type { RedisMqStatus, Reporting } from '../core/events.js';
 import type { CommonSettings } from '../core/options.js';
-import { ignore } from '../core/timing.js';
+import { ignore, retryWhileUnavailable } from '../core/timing.js';
+import { Clock } from './clock.js';
+import { isWorthWaiting } from './failures.js';
 import { Keys } from './keys.js';
 import { Link } from './link.js';
 import type { LinkListener } from './link.js';
+import { findRefusedCertificate, refuseUnlessServing } from './readiness.js';
+import { StartWait } from './start-wait.js';
 import { topologyOf } from './topology.js';
 import type { Topology } from './topology.js';
 
 /** Keeps a command in flight now and then, so that a connection that died silently times out. */
 const HEARTBEAT_MS = 2000;
 
-/** A slower answer says too little about when Redis read its clock. */
-const CLOCK_SAMPLE_MS = 100;
+/** What a node must give to count as reached. A Cluster that is down still answers. */
+type Needed = 'service' | 'an answer';
 
 /** All of one server's, client's or admin's connections to Redis. */
 export class Connections {
   readonly keys: Keys;
   readonly topology: Topology;
+  readonly startWait: StartWait;
   private readonly shared = new Map<string, Link>();
   private readonly dedicated = new Set<Link>();
   private readonly down = new Set<string>();
   private readonly beats = new Set<() => void>();
+  private readonly clock = new Clock();
   private heartbeat: NodeJS.Timeout | undefined;
   private connecting: Promise<void> | undefined;
-  private clockOffsetMs: number | undefined;
-  private hasConnected = false;
+  private isAwaited = false;
+  hasConnected = false;
   isClosed = false;
 
   constructor(
@@ -37,6 +43,7 @@ export class Connections {
   ) {
     this.topology = topologyOf(settings.connection);
     this.keys = new Keys(this.topology.keyPrefix + settings.prefix, this.topology.database);
+    this.startWait = new StartWait(this.topology.address);
   }
 
   get isDown(): boolean {
@@ -44,11 +51,26 @@ export class Connections {
   }
 
   /** Makes one attempt. After the first success, the connections look after themselves. */
-  connect(): Promise<void> {
-    return (this.connecting ??= this.firstContact().catch((error: unknown) => {
+  connect(needed: Needed = 'service'): Promise<void> {
+    return (this.connecting ??= this.firstContact(needed).catch((error: unknown) => {
       this.connecting = undefined;
       throw error;
     }));
+  }
+
+  /** Says, once, that someone waits for a Redis that has never answered. */
+  reportWaiting(error: unknown): void {
+    if (this.hasConnected || this.isAwaited || this.isClosed) return;
+    if (!hasCode(error, 'UNAVAILABLE')) return;
+    this.isAwaited = true;
+    this.reporting.log.write('warn', `${error.message} Waiting for it.`);
+    this.onStatus('reconnecting');
+    this.reporting.events.emit('error', error);
+    // The status must come right even if whoever waits gives up first.
+    retryWhileUnavailable(
+      () => this.connect(),
+      () => !this.isClosed,
+    ).catch(ignore);
   }
 
   /** The shared connection to the node that holds `key`. Nothing may block on it for long. */
@@ -85,7 +107,7 @@ export class Connections {
 
   /** Redis's clock. Deadlines cross machines, whose own clocks may disagree. */
   now(): number {
-    return Date.now() + (this.clockOffsetMs ?? 0);
+    return this.clock.now();
   }
 
   unwrap(): Redis | Cluster {
@@ -96,22 +118,40 @@ export class Connections {
     if (this.isClosed) return;
     this.isClosed = true;
     clearInterval(this.heartbeat);
+    this.startWait.close();
     this.topology.close();
     await Promise.all([...this.shared.values(), ...this.dedicated].map((link) => link.close()));
     this.onStatus('disconnected');
   }
 
-  private async firstContact(): Promise<void> {
-    await this.topology.discover();
-    const samples = this.links().map((link) => this.sampleClock(link));
-    await Promise.any(samples).catch((failures: unknown) => {
-      throw (failures as AggregateError).errors[0];
-    });
+  private async firstContact(needed: Needed): Promise<void> {
+    try {
+      await this.reachAnyNode(needed);
+    } catch (error) {
+      const guides = isWorthWaiting(error) ? this.topology.tlsGuides() : [];
+      throw (await findRefusedCertificate(guides, this.topology.address)) ?? error;
+    }
     if (this.isClosed) throw connectionClosed();
     this.hasConnected = true;
     this.heartbeat = setInterval(() => this.beat(), HEARTBEAT_MS);
+    if (this.isAwaited) {
+      this.reporting.log.write('log', `Connected to Redis at ${this.topology.address}.`);
+    }
     this.onStatus('connected');
     this.reporting.events.emit('connect');
+  }
+
+  private async reachAnyNode(needed: Needed): Promise<void> {
+    if (this.isClosed) throw connectionClosed();
+    await this.topology.discover();
+    const contacts = this.links().map(async (link) => {
+      await link.ready();
+      if (needed === 'service') await refuseUnlessServing(link, this.topology.isCluster);
+      await this.clock.sample(link);
+    });
+    await Promise.any(contacts).catch((failures: unknown) => {
+      throw (failures as AggregateError).errors[0];
+    });
   }
 
   private createLink(address: string, blockMs: number, listener: LinkListener): Link {
@@ -156,7 +196,7 @@ export class Connections {
     const primaries = this.topology.primaries();
     for (const [address, link] of this.shared) {
       if (link.isReady) {
-        this.sampleClock(link).catch(ignore);
+        this.clock.sample(link).catch(ignore);
       } else if (!primaries.includes(address)) {
         this.shared.delete(address);
         this.markUp(address);
@@ -164,21 +204,5 @@ export class Connections {
       }
     }
     for (const beat of this.beats) beat();
-  }
-
-  private async sampleClock(link: Link): Promise<void> {
-    await link.ready();
-    const askedAt = Date.now();
-    try {
-      const [seconds, microseconds] = (await link.use((redis) => redis.time())).map(Number);
-      const tookMs = Date.now() - askedAt;
-      if (tookMs > CLOCK_SAMPLE_MS && this.clockOffsetMs !== undefined) return;
-      // Counted from the question: the answer may have waited for a busy event loop.
-      const readAt = askedAt + Math.min(tookMs / 2, CLOCK_SAMPLE_MS / 2);
-      this.clockOffsetMs = Math.round((seconds ?? 0) * 1000 + (microseconds ?? 0) / 1000 - readAt);
-    } catch (error) {
-      // Pub/Sub works for a user who may not ask the time.
-      if (!hasCode(error, 'FORBIDDEN')) throw error;
-    }
   }
 }

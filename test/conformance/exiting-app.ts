@@ -22,7 +22,7 @@ async function useAndClose(mode: RedisMqMode) {
   console.log(await lastValueFrom(client.send('ask', {})));
   await Promise.all([client.close(), app.close()]);
 
-  const failing = { connection: unreachable, mode };
+  const failing = { connection: unreachable, mode, startTimeoutMs: 100 };
   await (await createService({ ...failing, group: 'test' }, [])).app.listen().catch(ignore);
   await new RedisMqClient(failing).connect().catch(ignore);
 }

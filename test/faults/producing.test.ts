@@ -36,7 +36,9 @@ scenario('emits wait out an outage, and are stored once and in order', async (sc
 scenario('an emit waits for a Redis that has never been reached', async (scene) => {
   await scene.redis.shutdown();
   const confirmed = scene.emit(['early']);
-  expect(await failureOf(scene.client().connect())).toMatchObject({ code: 'UNAVAILABLE' });
+  expect(await failureOf(scene.client({ startTimeoutMs: 0 }).connect())).toMatchObject({
+    code: 'UNAVAILABLE',
+  });
   await scene.redis.start();
   await confirmed;
   expect(await stored(scene)).toEqual(['early']);

@@ -300,7 +300,9 @@ describe('agreeing on a mode', () => {
       };
       const options = { connection, fallback: ['list', 'pubsub'] as const };
       const confirmed = emit(world, options);
-      expect((await failureOf(world.serve(listener, options))).code).toBe('UNAVAILABLE');
+      expect((await failureOf(world.serve(listener, { ...options, startTimeoutMs: 0 }))).code).toBe(
+        'UNAVAILABLE',
+      );
       await proxy.heal();
       await confirmed;
       expect(await world.redis.client.type('order')).toBe('stream');

@@ -256,9 +256,9 @@ inModes(ALL_MODES, (world) => {
     const proxy = await world.proxy();
     proxy.refuse();
     const connection = `redis://:hunter2@127.0.0.1:${proxy.port}`;
-    const client = world.client({ connection, timeoutMs: 200 });
+    const client = world.client({ connection, timeoutMs: 200, startTimeoutMs: 0 });
     const errors = [
-      await startFailure(world, [onEvent('order', nothing)], { connection }),
+      await startFailure(world, [onEvent('order', nothing)], { connection, startTimeoutMs: 0 }),
       await failureOf(client.connect()),
     ];
     expect(errors.map(({ code }) => code)).toEqual(['UNAVAILABLE', 'UNAVAILABLE']);
