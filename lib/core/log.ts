@@ -14,7 +14,7 @@ const MAX_TOPICS = 1000;
 /** Keeps a fault that lasts, or that hits every pattern at once, from flooding the log. */
 export class Log {
   private readonly lastSeenAt = new Map<string, number>();
-  private burst = { endsAt: 0, lines: 0 };
+  private burst = { endsAt: -Infinity, lines: 0 };
 
   constructor(private readonly sink: LogSink) {}
 
@@ -24,8 +24,8 @@ export class Log {
 
   /** Writes the first line about `topic`, and no other until the topic has been quiet a while. */
   once(level: Level, message: string, topic: string = message): void {
-    const now = Date.now();
-    const isNew = now - (this.lastSeenAt.get(topic) ?? 0) > REPEAT_AFTER_MS;
+    const now = performance.now();
+    const isNew = now - (this.lastSeenAt.get(topic) ?? -Infinity) > REPEAT_AFTER_MS;
     if (this.lastSeenAt.size >= MAX_TOPICS) this.lastSeenAt.clear();
     this.lastSeenAt.set(topic, now);
     if (isNew) this.write(level, message);
@@ -33,7 +33,7 @@ export class Log {
 
   /** Writes a line about one message, unless there have been many such lines just now. */
   sample(level: Level, message: () => string): void {
-    const now = Date.now();
+    const now = performance.now();
     if (now > this.burst.endsAt) this.burst = { endsAt: now + BURST_WINDOW_MS, lines: 0 };
     const line = ++this.burst.lines;
     if (line < BURST_LINES) this.write(level, message());
