@@ -1,4 +1,4 @@
-import { invalid } from '../core/checks.js';
+import { invalid, isRecord } from '../core/checks.js';
 import { adminSettings } from '../core/settings.js';
 import { DeadLetters } from './dead-letters.js';
 import { doctor } from './doctor.js';
@@ -28,7 +28,7 @@ export abstract class Admin {
 
   /** Nothing connects until the first call. */
   constructor(options: Api.RedisMqAdminOptions = {}) {
-    const isObject = Object(options) === options;
+    const isObject = isRecord(options);
     const { timeoutMs, ...common } = isObject ? options : {};
     const settings = adminSettings(isObject ? common : options);
     this.store = new Store(settings, timerMs(timeoutMs ?? STEP_TIMEOUT_MS, 'timeoutMs'));
@@ -117,6 +117,11 @@ export abstract class Admin {
   /** Checks Redis's settings, this user's permissions and every queue. */
   doctor(): Promise<Api.RedisMqFinding[]> {
     return doctor(this.store, () => this.stats(), this.ownMode);
+  }
+
+  /** @internal Redis's clock. */
+  now(): Promise<number> {
+    return this.store.step(() => Promise.resolve(this.store.connections.now()));
   }
 
   /** Closes its connections. Later calls are refused. */

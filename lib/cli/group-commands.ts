@@ -35,7 +35,7 @@ export function addGroupCommands(program: Command, session: Session): void {
     .option('--back <duration>', 'instead of [to]: this long before now, such as 15m', duration)
     .option('-y, --yes', 'do not ask')
     .action(async (pattern: string, group: string, given?: string, flags: SeekFlags = {}) => {
-      const [queue, to] = [queueOf(pattern, group), positionOf(given, flags.back)];
+      const [queue, to] = [queueOf(pattern, group), await positionOf(session, given, flags.back)];
       // Checked first, so that nobody is asked to agree to what cannot be done.
       check.seek({ ...queue, to });
       await session.confirm(
@@ -64,10 +64,14 @@ interface SeekFlags {
   yes?: true;
 }
 
-function positionOf(to: string | undefined, backMs: number | undefined): string {
+async function positionOf(
+  session: Session,
+  to: string | undefined,
+  backMs: number | undefined,
+): Promise<string> {
   if (to !== undefined && backMs === undefined) return to;
   if (to === undefined && backMs !== undefined) {
-    return new Date(Math.max(0, Date.now() - backMs)).toISOString();
+    return new Date(Math.max(0, (await session.admin.now()) - backMs)).toISOString();
   }
   throw new Failure('usage', `Give either --back <duration>, or ${POSITIONS}.`);
 }

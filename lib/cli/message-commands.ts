@@ -89,6 +89,9 @@ async function withClient(
   checkRecords(payloads, flags, mode ?? 'streams');
   // Whether eviction is acceptable is for the services to decide; `doctor` reports it.
   const client = new RedisMqClient({ ...session.options, mode, allowEviction: true });
+  client.on('duplicate', ({ id }) =>
+    session.note(`Nothing was stored: id ${quote(id)} is a repeat.`),
+  );
   try {
     await client.connect();
     await work(client, payloads);

@@ -53,6 +53,10 @@ export interface Mode {
 export interface Broker {
   /** Rejects if Redis cannot be reached or must not be used. */
   connect(): Promise<void>;
+  /** Where Redis is, with no secret in it. */
+  readonly address: string;
+  /** Logs a line if Redis would lose its messages at a restart. */
+  reportPersistence(): Promise<void>;
   /** The mode that everyone who uses the pattern has agreed on. */
   modeOf(pattern: string, role: 'producer' | 'consumer'): Promise<Mode>;
   /** Whether `absent` can tell if this consumer lives. If not, only its lease applies. */

@@ -18,7 +18,8 @@ type Write = (admin: RedisMqAdmin, body: unknown) => Promise<{ count?: number }>
 
 const stats: Read = async ({ admin, readOnly }) => ({
   queues: await admin.stats(),
-  at: Date.now(),
+  // Rates come from the gaps between samples, which a step of the wall clock must not change.
+  at: Math.round(performance.timeOrigin + performance.now()),
   readOnly,
 });
 

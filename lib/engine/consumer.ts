@@ -62,7 +62,7 @@ export class Consumer {
 
   constructor(
     readonly settings: QueueSettings,
-    private readonly mode: Mode,
+    readonly mode: Mode,
     handler: Handler,
     private readonly around: Surroundings,
   ) {

@@ -12,6 +12,18 @@ function summarise(details: ErrorDetails): string {
   return causes.length > 0 ? `${first}, caused by ${causes.at(-1) ?? ''}` : first;
 }
 
+const MAX_PATTERNS_NAMED = 50;
+
+export function describeStart(queues: readonly QueueSettings[], address: string): string {
+  const group = queues[0]?.group;
+  const names = queues
+    .slice(0, MAX_PATTERNS_NAMED)
+    .map(({ pattern }) => (pattern.startsWith('{"') ? pattern : quote(pattern)));
+  const more = queues.length > names.length ? ` and ${queues.length - names.length} more` : '';
+  const who = group ? `Group ${quote(group)}` : 'This server';
+  return `${who} consumes ${names.join(', ') || 'no pattern'}${more} from Redis at ${address}.`;
+}
+
 /** Turns what happens to one pattern's messages into log lines and events. */
 export class Reporter {
   private readonly queue: { pattern: string; group: string };

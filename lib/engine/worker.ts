@@ -14,6 +14,7 @@ import type { Handler, Jobs } from './job.js';
 import { PeerWatch } from './peer-watch.js';
 import { Producer } from './producer.js';
 import { ReplyWriter } from './reply-writer.js';
+import { describeStart } from './reporter.js';
 
 /** How long the last writes may take beyond the grace period. */
 const LAST_WRITES_MS = 2000;
@@ -67,6 +68,10 @@ export class Worker {
     await this.broker.connect();
     const opened = await Promise.allSettled(routes.map((route) => this.openRoute(route)));
     for (const result of opened) if (result.status === 'rejected') throw result.reason;
+    this.refuseIfClosing();
+    const consumed = routes.map(({ settings }) => settings);
+    this.reporting.log.write('log', describeStart(consumed, this.broker.address));
+    if (this.consumers.some(({ mode }) => mode.isDurable)) await this.broker.reportPersistence();
     this.refuseIfClosing();
   }
 

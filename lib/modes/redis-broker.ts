@@ -4,6 +4,7 @@ import type { CommonSettings, RedisMqMode } from '../core/options.js';
 import type { Connections } from '../redis/connections.js';
 import { isWorthWaiting } from '../redis/failures.js';
 import { refuseEviction } from '../redis/memory.js';
+import { reportPersistence } from '../redis/persistence.js';
 import { findAbsent, isWatchable } from '../redis/presence.js';
 import { agreeOnMode, disagreement } from './agreement.js';
 import { findObstacle } from './probe.js';
@@ -31,6 +32,14 @@ export class RedisBroker implements Broker {
 
   get isDown(): boolean {
     return this.connections.isDown;
+  }
+
+  get address(): string {
+    return this.connections.topology.address;
+  }
+
+  reportPersistence(): Promise<void> {
+    return reportPersistence(this.connections.links(), this.connections.reporting.log);
   }
 
   async connect(): Promise<void> {

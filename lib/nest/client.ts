@@ -98,7 +98,7 @@ export class RedisMqClient extends ClientProxy<RedisMqClientEvents> {
       await session.broker.connect();
     } catch (error) {
       // Messages that are waiting keep trying until their deadline.
-      if (!session.isUsed) await this.close();
+      if (!session.isUsed && this.session === session) await this.close();
       throw error;
     }
   }

@@ -4,6 +4,9 @@ import { MAX_SPAN_MS } from '../core/settings.js';
 /** Ids become part of key names. */
 const MAX_ID_LENGTH = 256;
 
+/** A later time is more likely a mistake in its unit. */
+const LATEST_TIME = Date.UTC(2200, 0);
+
 // A registered symbol, so that the ESM and CommonJS builds know each other's records.
 const IS_RECORD = Symbol.for('nestjs-redis-mq.record');
 
@@ -94,7 +97,7 @@ export class RedisMqRecordBuilder<Data = unknown> {
   /** Delivers the message no sooner than `date` by Redis's clock; at once if that is past. */
   setDeliverAt(date: Date | number): this {
     const time = (Object(date) as Date).valueOf();
-    if (!(typeof time === 'number' && time >= 0 && time <= Date.now() + MAX_SPAN_MS)) {
+    if (!(typeof time === 'number' && time >= 0 && time <= LATEST_TIME)) {
       throw invalidMessage('setDeliverAt() needs a valid Date, or milliseconds since 1970.');
     }
     return this.set({ deliverAt: Math.ceil(time), delayMs: undefined });

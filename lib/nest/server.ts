@@ -233,7 +233,7 @@ export class RedisMqServer
     try {
       await worker.open(routes);
     } catch (error) {
-      await this.close();
+      await (this.worker === worker ? this.close() : this.closed);
       throw error;
     }
     void Promise.resolve(application?.ready()).then(() => worker.start());
