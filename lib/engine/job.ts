@@ -35,7 +35,10 @@ export class Job {
 
   afterSettling(callback: () => void): void {
     const earlier = this.onSettled;
-    this.onSettled = earlier ? () => (earlier(), callback()) : callback;
+    this.onSettled = () => {
+      earlier?.();
+      callback();
+    };
   }
 }
 

@@ -8,7 +8,7 @@ const FIX = 'Turn on "appendonly".';
 async function takesSnapshots(link: Link): Promise<boolean | undefined> {
   if ((link.redis.options.username || 'default') !== 'default') return undefined;
   const reply = await link.use((redis) => redis.config('GET', 'save')).catch(ignore);
-  const [, savePoints] = (reply ?? []) as string[];
+  const [, savePoints] = reply ?? [];
   return savePoints === undefined ? undefined : savePoints !== '';
 }
 

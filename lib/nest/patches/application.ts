@@ -31,7 +31,8 @@ class Application {
 
   /** Nest starts a hybrid app's microservices before its onModuleInit hooks, unless told otherwise. */
   async ready(): Promise<void> {
-    if (!this.container.getHttpAdapterRef()) return;
+    const isHybrid = Boolean(this.container.getHttpAdapterRef());
+    if (!isHybrid) return;
     await Promise.race([this.initialized, pause(INIT_BEGINS_WITHIN_MS, undefined, { ref: false })]);
     if (this.hasBegun) await this.initialized;
   }
