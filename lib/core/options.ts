@@ -162,6 +162,8 @@ export interface QueueSettings {
   isGlob: boolean;
   /** Without a request handler, a request is an event like any other. */
   answersRequests: boolean;
+  /** Whether several handlers get each event. */
+  hasSiblings: boolean;
   group: string;
   leaseMs: number;
   maxMessageBytes: number;

@@ -5,7 +5,9 @@ import type { Message, OutgoingReply } from './message.js';
 export interface Note {
   /** The ids of the handlers that have succeeded on it. */
   finishedBy?: readonly string[] | undefined;
-  /** Its last failure, if it has a TTL, which may pass before it runs again. */
+  /** The errors of those that have rejected it, by their ids. */
+  rejectedBy?: Readonly<Record<string, ErrorDetails>> | undefined;
+  /** Why it last stopped, if it has a TTL, which may pass before it runs again. */
   error?: ErrorDetails | undefined;
   /** It was replayed, so its TTL no longer applies. */
   isReplay?: true | undefined;
@@ -44,6 +46,8 @@ export interface Change {
   line: string | undefined;
   /** How many messages of the line, from `ref` on, are done. */
   count: number;
+  /** For a message that is kept: the notes of those behind it in its line, by ref. */
+  laterNotes?: Record<string, Note> | undefined;
   /** Whether the consumer lets go of the line. */
   release: boolean;
 }
@@ -55,6 +59,8 @@ export interface Settlement {
   changes: Change[];
   finishedIdentities: string[];
   releasedIdentities: string[];
+  /** Alternates a released identity and the handlers that have succeeded on it, joined by commas. */
+  partlyFinished: string[];
 }
 
 /** How much a consumer will take. A queue may pass `bytes` by one message at most. */

@@ -165,7 +165,7 @@ export function serverSettings(options: unknown): ServerSettings {
   return { ...common, gracePeriod: given.gracePeriod ?? 10_000, forwarding, given };
 }
 
-type Route = Pick<QueueSettings, 'pattern' | 'isGlob' | 'answersRequests'>;
+type Route = Pick<QueueSettings, 'pattern' | 'isGlob' | 'answersRequests' | 'hasSiblings'>;
 
 /** Joins the server's options with the extras of a pattern's handlers. */
 export function queueSettings(

@@ -16,7 +16,9 @@ export class Bisection {
   private failuresInARow = 0;
 
   /** Takes a part's outcome. Returns whether its halves are to run in its place. */
-  splits(jobs: Jobs, { kind }: Outcome): boolean {
+  splits(jobs: Jobs, outcome: Outcome): boolean {
+    const { kind } = outcome;
+    if ('isOfAll' in outcome) return false;
     if (kind === 'success') this.failuresInARow = 0;
     if (kind === 'failure') this.failuresInARow++;
     const isWorthIt =

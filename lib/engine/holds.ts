@@ -1,10 +1,10 @@
 import Denque from 'denque';
 import { RedisMqError } from '../core/errors.js';
-import type { Delivery, Holdings, Verdict } from '../core/queue.js';
+import type { Delivery, Holdings, Note, Verdict } from '../core/queue.js';
 import { JobSet } from './job-set.js';
 import { Job } from './job.js';
 import type { Ledger } from './ledger.js';
-import { unchanged } from './policy.js';
+import { noteOf, unchanged } from './policy.js';
 
 /** The jobs that a consumer holds, from their arrival until their verdict is in the ledger. */
 export class Holds {
@@ -103,10 +103,11 @@ export class Holds {
   private settle(job: Job, verdict: Verdict): Job | undefined {
     const { line, identity } = job.delivery;
     // A job that is kept stays first in its line, and holds back all behind it.
-    if (verdict.kind === 'keep') this.dropAfter(job);
+    const laterNotes = verdict.kind === 'keep' ? this.dropAfter(job) : undefined;
     const { next } = job;
-    this.ledger.record(job, verdict, next === undefined);
-    if (identity !== undefined) this.ledger.recordIdentity(identity, verdict.kind === 'done');
+    this.ledger.record(job, verdict, next === undefined, laterNotes);
+    if (identity !== undefined)
+      this.ledger.recordIdentity(identity, verdict.kind === 'done', job.finishedBy);
     this.remove(job);
     if (next && line !== undefined) {
       next.previous = undefined;
@@ -117,13 +118,18 @@ export class Holds {
     return next;
   }
 
-  private dropAfter(last: Job): void {
+  /** Returns the notes of those on which some handler has succeeded, by ref. */
+  private dropAfter(last: Job): Record<string, Note> | undefined {
+    let notes: Record<string, Note> | undefined;
     for (let job = last.next; job; job = job.next) {
       const { identity } = job.delivery;
-      if (identity !== undefined) this.ledger.recordIdentity(identity, false);
+      if (identity !== undefined) this.ledger.recordIdentity(identity, false, job.finishedBy);
+      const note = job.finishedBy && noteOf(job);
+      if (note) (notes ??= {})[job.delivery.ref] = note;
       this.remove(job);
     }
     last.next = undefined;
+    return notes;
   }
 
   private lose(head: Job | undefined): void {

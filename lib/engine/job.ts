@@ -1,6 +1,7 @@
-import type { RedisMqError } from '../core/errors.js';
+import type { ErrorDetails, RedisMqError } from '../core/errors.js';
 import type { Message } from '../core/message.js';
 import type { Delivery, Verdict } from '../core/queue.js';
+import { ignore } from '../core/timing.js';
 import type { Bisection } from './bisection.js';
 
 /** One delivery on its way through this process. Those of one line are linked in order. */
@@ -13,6 +14,8 @@ export class Job {
   verdict: Verdict | undefined = undefined;
   /** The ids of the handlers that have succeeded on it. */
   finishedBy: readonly string[] | undefined;
+  /** The errors of the handlers that have rejected it while others could still succeed, by their ids. */
+  rejectedBy: Readonly<Record<string, ErrorDetails>> | undefined;
   /** Runs once Redis has accepted the verdict. */
   onSettled: (() => void) | undefined = undefined;
   /** The job before it in its line, until that one is settled. */
@@ -31,6 +34,7 @@ export class Job {
     readonly receivedAt: number,
   ) {
     this.finishedBy = delivery.note?.finishedBy;
+    this.rejectedBy = delivery.note?.rejectedBy;
   }
 
   afterSettling(callback: () => void): void {
@@ -50,8 +54,9 @@ export type Writes = Promise<Outcome | undefined>;
 /** How a handler call ended. */
 export type Outcome =
   | { kind: 'success' }
-  | { kind: 'failure' | 'reject'; error: unknown }
-  | { kind: 'later'; delayMs: number };
+  /** `isOfAll`: no item of a batch is more to blame than another. */
+  | { kind: 'failure' | 'reject'; error: unknown; isOfAll?: boolean }
+  | { kind: 'later'; delayMs: number; cause: unknown };
 
 export const SUCCESS: Outcome = { kind: 'success' };
 
@@ -65,6 +70,7 @@ export class Task {
   /** Set if it is a part of a batch that failed. */
   bisection: Bisection | undefined = undefined;
   hasEnded = false;
+  private ending: { promise: Promise<void>; resolve: () => void } | undefined = undefined;
   private controller: AbortController | undefined = undefined;
 
   constructor(
@@ -76,6 +82,13 @@ export class Task {
   /** Made on demand: a controller costs more than the rest of an empty handler's run. */
   get signal(): AbortSignal {
     return (this.controller ??= new AbortController()).signal;
+  }
+
+  whenEnded(): Promise<void> {
+    if (this.hasEnded) return Promise.resolve();
+    let resolve = ignore;
+    this.ending ??= { promise: new Promise((given) => (resolve = given)), resolve };
+    return this.ending.promise;
   }
 
   /** The jobs on which this handler has yet to succeed. */
@@ -106,6 +119,7 @@ export class Task {
     if (this.hasEnded) return;
     this.hasEnded = true;
     if (this.timer) clearTimeout(this.timer);
+    this.ending?.resolve();
     this.onEnd(this, outcome, writes);
   }
 }

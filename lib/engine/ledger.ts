@@ -25,6 +25,7 @@ export class Ledger {
   private acks: string[] = [];
   private finishedIdentities: string[] = [];
   private releasedIdentities: string[] = [];
+  private partlyFinished: string[] = [];
   /** Each with the number of entries that must have been taken before it is due. */
   private readonly callbacks: { after: number; call: () => void }[] = [];
   private takenEntries = 0;
@@ -45,7 +46,12 @@ export class Ledger {
   }
 
   /** `release` gives up the job's line. */
-  record({ delivery, onSettled }: Job, verdict: Verdict, release: boolean): void {
+  record(
+    { delivery, onSettled }: Job,
+    verdict: Verdict,
+    release: boolean,
+    laterNotes?: Change['laterNotes'],
+  ): void {
     const { ref, line, bytes } = delivery;
     this.onEntry();
     const isDone = verdict.kind === 'done';
@@ -56,7 +62,7 @@ export class Ledger {
       return;
     }
     const run = isDone && line !== undefined ? this.openRuns.get(line) : undefined;
-    const change = run ?? { verdict, ref, line, count: 0, release };
+    const change = run ?? { verdict, ref, line, count: 0, release, laterNotes };
     change.count++;
     change.release = release;
     if (run === undefined) this.entries.push({ change, bytes, onMade });
@@ -66,8 +72,9 @@ export class Ledger {
     else this.openRuns.delete(line);
   }
 
-  recordIdentity(identity: string, isFinished: boolean): void {
+  recordIdentity(identity: string, isFinished: boolean, finishedBy?: readonly string[]): void {
     this.onEntry();
+    if (finishedBy && !isFinished) this.partlyFinished.push(identity, finishedBy.join());
     (isFinished ? this.finishedIdentities : this.releasedIdentities).push(identity);
   }
 
@@ -116,6 +123,7 @@ export class Ledger {
     }
     const acks = this.takeAcks();
     const { finishedIdentities, releasedIdentities } = this;
+    const partlyFinished = this.partlyFinished.splice(0);
     this.takenEntries += entries.length;
     const due = this.callbacks.findLastIndex(({ after }) => after <= this.takenEntries) + 1;
     const callbacks = this.callbacks.splice(0, due);
@@ -124,7 +132,7 @@ export class Ledger {
     this.openRuns.clear();
     const changes = entries.map(({ change }) => change);
     return {
-      settlement: { acks, changes, finishedIdentities, releasedIdentities },
+      settlement: { acks, changes, finishedIdentities, releasedIdentities, partlyFinished },
       confirm: (refused) => {
         for (const { change, onMade } of entries) {
           if (onMade && !refused.includes(change.ref)) onMade();

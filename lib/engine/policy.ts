@@ -19,9 +19,26 @@ const ENVELOPE_BYTES = 512;
 export const DONE: Verdict = { kind: 'done' };
 const EXPIRED: Verdict = { kind: 'expired' };
 
-function noteOf({ finishedBy, delivery }: Job, error = delivery.note?.error): Note | undefined {
+/** `stopped` is why a message that has started did not finish. */
+export function noteOf(job: Job, stopped?: { cause: unknown }): Note | undefined {
+  const { finishedBy, rejectedBy, delivery } = job;
+  const mayExpire =
+    stopped !== undefined && job.message.expiresAt !== undefined && !job.message.reply;
+  const error = mayExpire ? describeError(stopped.cause) : delivery.note?.error;
   const isReplay = delivery.note?.isReplay;
-  return (finishedBy ?? error ?? isReplay) && { finishedBy, error, isReplay };
+  return (
+    (finishedBy ?? rejectedBy ?? error ?? isReplay) && { finishedBy, rejectedBy, error, isReplay }
+  );
+}
+
+/** Back to Redis after it has started. The handler came back, so this message is not what kills processes. */
+export function interrupted(
+  job: Job,
+  cause: unknown,
+  delayMs = 0,
+  failures = job.delivery.failures,
+): Verdict {
+  return { kind: 'keep', failures, crashes: 0, delayMs, note: noteOf(job, { cause }) };
 }
 
 /** Back to Redis as it came, without using an attempt. */
@@ -100,17 +117,13 @@ export function judge(job: Job, outcome: Outcome, circumstances: Circumstances):
   if (outcome.kind === 'success') return DONE;
   if (outcome.kind === 'reject') return dead(job, outcome.error);
   const { retry, isClosing, ranAlone, jitter } = circumstances;
-  const keep = (failures: number, delayMs: number): Verdict => {
-    const mayExpire = outcome.kind !== 'later' && job.message.expiresAt !== undefined;
-    const note = noteOf(job, mayExpire ? describeError(outcome.error) : undefined);
-    // The handler came back, so this message is not what kills processes.
-    return { kind: 'keep', failures, crashes: 0, delayMs, note };
-  };
-  const { failures } = job.delivery;
-  if (outcome.kind === 'later') return keep(failures, outcome.delayMs);
+  if (outcome.kind === 'later') return interrupted(job, outcome.cause, outcome.delayMs);
   // What the handler needs may already have been shut down.
-  if (isClosing) return keep(failures, 0);
-  if (failures + 1 < retry.attempts)
-    return keep(failures + 1, retryDelayMs(retry, failures + 1, jitter));
-  return ranAlone ? dead(job, outcome.error) : keep(failures, retryDelayMs(retry, 1, jitter));
+  if (isClosing) return interrupted(job, outcome.error);
+  const failures = job.delivery.failures + 1;
+  if (failures < retry.attempts) {
+    return interrupted(job, outcome.error, retryDelayMs(retry, failures, jitter), failures);
+  }
+  if (ranAlone || outcome.isOfAll) return dead(job, outcome.error);
+  return interrupted(job, outcome.error, retryDelayMs(retry, 1, jitter));
 }

@@ -9,7 +9,15 @@ import { Task } from './job.js';
 import type { Handler, Job, Jobs, Outcome, Writes } from './job.js';
 import type { Ledger } from './ledger.js';
 import { Bursts, Pace } from './pace.js';
-import { ALONE_CRASHES, DONE, judge, screen, SUSPECT_CRASHES, unchanged } from './policy.js';
+import {
+  ALONE_CRASHES,
+  DONE,
+  interrupted,
+  judge,
+  screen,
+  SUSPECT_CRASHES,
+  unchanged,
+} from './policy.js';
 import type { Reporter } from './reporter.js';
 
 /** Two reads' worth, so that one can run while the next is on the wire. */
@@ -145,6 +153,10 @@ export class Runner {
     }
   }
 
+  whenRunningHaveEnded(): Promise<unknown> {
+    return Promise.all(this.holds.jobs.all().flatMap(({ task }) => task?.whenEnded() ?? []));
+  }
+
   /** Stops or skips a request whose caller has gone. */
   cancel(requestId: string): void {
     if (this.holds.untaken > 0) this.cancelled.add(requestId);
@@ -159,10 +171,16 @@ export class Runner {
   abandon(): void {
     this.batching?.close();
     const reason = new RedisMqError('CLOSED', 'The server closed before the handler finished.');
-    const tasks = this.holds.jobs.all().map(({ task }) => task);
+    const jobs = this.holds.jobs.all();
+    const tasks = jobs.map(({ task }) => task);
+    const count = jobs.length;
     for (const task of tasks) task?.abort(reason);
+    // With a verdict, so that what some of their handlers have finished is not forgotten.
+    for (const job of jobs) {
+      if (job.task && !job.verdict) this.holds.conclude(job, interrupted(job, reason));
+    }
     const { refs, lines } = this.holds.list();
-    const count = this.holds.loseAll(refs, lines);
+    this.holds.loseAll(refs, lines);
     for (const task of tasks) task?.stop(reason);
     if (count > 0) this.parts.reporter.abandoned(count);
   }

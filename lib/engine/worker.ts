@@ -18,6 +18,8 @@ import { describeStart } from './reporter.js';
 
 /** How long the last writes may take beyond the grace period. */
 const LAST_WRITES_MS = 2000;
+/** For how much of the grace period new requests may start. The rest is for those to finish. */
+const ANSWERING_SHARE = 0.8;
 const MEMORY_SWEEP_GAP_MS = 5000;
 
 /** What a handler's side may ask of the engine. */
@@ -111,7 +113,10 @@ export class Worker {
     const { consumers } = this;
     const graceEndsAt = performance.now() + gracePeriodMs;
     this.peers.close();
-    await waitAtMost(gracePeriodMs, Promise.all(consumers.map((consumer) => consumer.drain())));
+    await waitAtMost(
+      gracePeriodMs,
+      Promise.all(consumers.map((consumer) => this.drain(consumer, gracePeriodMs))),
+    );
     // Unwritten ACKs would become duplicates, so they get the rest of the grace to see Redis return.
     const hasVerdicts = consumers.some((consumer) => consumer.hasUnwrittenVerdicts);
     const patienceMs = hasVerdicts ? Math.max(graceEndsAt - performance.now(), 0) : 0;
@@ -120,6 +125,16 @@ export class Worker {
     for (const consumer of consumers) consumer.close();
     await this.producer.close(0);
     await this.broker.close();
+  }
+
+  /** A handler that is still running may need an answer from this very server, so requests stop last. */
+  private async drain(consumer: Consumer, gracePeriodMs: number): Promise<void> {
+    const others = this.consumers.filter((other) => other !== consumer && !other.runner.isIdle);
+    if (consumer.settings.answersRequests && others.length > 0) {
+      const finished = Promise.all(others.map(({ runner }) => runner.whenRunningHaveEnded()));
+      await waitAtMost(gracePeriodMs * ANSWERING_SHARE, finished);
+    }
+    await consumer.drain();
   }
 
   /** A busy pattern notices first, but the history that fills Redis may be a quiet one's. */

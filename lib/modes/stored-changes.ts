@@ -6,6 +6,8 @@ export interface EncodedChanges {
   errors: string[];
   /** As JSON, by ref. */
   notes: Record<string, string> | undefined;
+  /** How many messages behind a kept one have a note, by its ref. */
+  annotated: Record<string, number> | undefined;
   doneCount: number;
 }
 
@@ -14,10 +16,15 @@ export function encodeChanges(given: readonly Change[]): EncodedChanges {
   const changes: EncodedChanges['changes'] = [];
   const errors: string[] = [];
   let notes: EncodedChanges['notes'];
+  let annotated: EncodedChanges['annotated'];
   let doneCount = 0;
-  for (const { verdict, ref, line, count, release } of given) {
+  for (const { verdict, ref, line, count, release, laterNotes } of given) {
     changes.push(ref, line ?? false, release, verdict.kind);
     if ('note' in verdict && verdict.note) (notes ??= {})[ref] = JSON.stringify(verdict.note);
+    for (const [laterRef, note] of laterNotes ? Object.entries(laterNotes) : []) {
+      (notes ??= {})[laterRef] = JSON.stringify(note);
+      (annotated ??= {})[ref] = (annotated[ref] ?? 0) + 1;
+    }
     if (verdict.kind === 'keep') {
       changes.push(verdict.failures, verdict.crashes, verdict.delayMs);
     } else if (verdict.kind === 'dead') {
@@ -29,5 +36,5 @@ export function encodeChanges(given: readonly Change[]): EncodedChanges {
       if (verdict.kind === 'done') doneCount += count;
     }
   }
-  return { changes, errors, notes, doneCount };
+  return { changes, errors, notes, annotated, doneCount };
 }

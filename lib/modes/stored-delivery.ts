@@ -66,6 +66,12 @@ function readRecord(record: Buffer, line: string): StoredDelivery {
   return delivery;
 }
 
+function noteFinished(delivery: StoredDelivery, [identity, ...handlers]: string[]): void {
+  const finishedBy = [...new Set([...(delivery.note?.finishedBy ?? []), ...handlers])];
+  delivery.identity = identity;
+  delivery.note = { ...delivery.note, finishedBy };
+}
+
 /** Reads what fetch.lua took. `identities` are idempotency.lua's, in the same order, and
  * `expired` are places in that order, from 1. */
 export function unpackDeliveries(
@@ -94,6 +100,7 @@ export function unpackDeliveries(
   identities?.forEach((identity, index) => {
     const delivery = deliveries[index] as StoredDelivery;
     if (identity.startsWith('!')) delivery.copy = identity.slice(1) as Delivery['copy'];
+    else if (identity.includes(',')) noteFinished(delivery, identity.split(','));
     else delivery.identity = identity;
   });
   for (const place of expired) (deliveries[place - 1] as StoredDelivery).isExpired = true;

@@ -98,10 +98,19 @@ export class StoredQueue implements Queue {
   }
 
   async exchange(settlement: Settlement, demand: Demand | undefined): Promise<Exchanged> {
-    const { acks, finishedIdentities, releasedIdentities } = settlement;
-    const { changes, errors, notes, doneCount } = encodeChanges(settlement.changes);
+    const { acks, finishedIdentities, releasedIdentities, partlyFinished } = settlement;
+    const { changes, errors, notes, annotated, doneCount } = encodeChanges(settlement.changes);
     this.completed += acks.length + doneCount;
-    const request = { changes, errors, notes, finishedIdentities, releasedIdentities, demand };
+    const request = {
+      changes,
+      errors,
+      notes,
+      annotated,
+      finishedIdentities,
+      releasedIdentities,
+      partlyFinished,
+      demand,
+    };
     const reply = await this.use((redis) =>
       this.run(redis, this.mode.scripts.exchange, request, acks),
     );
@@ -218,6 +227,7 @@ export class StoredQueue implements Queue {
       this.settings;
     return JSON.stringify({
       ...{ group, leaseMs, concurrency, retention, ordered, idempotent, rateLimit, startId },
+      hasSiblings: this.settings.hasSiblings,
       consumer: this.consumer,
       groupStem: keys.groupStem(pattern, group),
       channel: keys.notices(pattern),

@@ -1,5 +1,6 @@
 --@include modes/streams/requests
 --@include modes/list/requests
+--@include modes/scrub-requests
 -- Removes stored requests that are answered or past their deadline. They may hold passwords, and
 -- unlike events are of no use as history.
 --
@@ -38,6 +39,7 @@ allowWritesWhenFull()
 table.sort(runs, function(left, right)
   return isBefore(left.first, right.first)
 end)
+local mayHaveCopies = runs[1] and copies.mayExist()
 for _, run in ipairs(runs) do
   if budget.isSpent() then
     break
@@ -45,22 +47,28 @@ for _, run in ipairs(runs) do
   local remove = run.deadline <= overdueBy and streamRequests.removeAll or streamRequests.removeFinished
   if remove(run.first, run.last, budget) then
     removed[#removed + 1] = run.member
+    if mayHaveCopies then
+      postpone(digits(run.deadline), run.deadline + GRACE_MS)
+    end
   else
     postpone(run.member, min(now() + LOOK_AGAIN_MS, run.deadline + GRACE_MS))
   end
 end
 
-local index
+local index, cursor
 if #overdue > 0 then
-  listRequests.removeExpired(stem .. ':arrived', 0, overdueBy, budget)
-  index = listRequests.removeExpired(queue, more.index or 0, overdueBy, budget)
-  callSliced(index and {} or overdue, 'ZREM', requestsKey)
+  if not more.cursor and call('TYPE', queue).ok ~= 'stream' then
+    listRequests.removeExpired(stem .. ':arrived', 0, overdueBy, budget)
+    index = listRequests.removeExpired(queue, more.index or 0, overdueBy, budget)
+  end
+  cursor = not index and copies.scrub(more.cursor, overdueBy, budget) or nil
+  callSliced((index or cursor) and {} or overdue, 'ZREM', requestsKey)
 end
 callSliced(removed, 'ZREM', requestsKey)
 callSliced(postponed, 'ZADD', requestsKey)
 
-local hasMore = index or budget.isSpent() or #due == MAX_MEMBERS
+local hasMore = index or cursor or budget.isSpent() or #due == MAX_MEMBERS
 return cjson.encode({
-  more = hasMore and { index = index, overdueBy = index and overdueBy } or nil,
+  more = hasMore and { index = index, cursor = cursor, overdueBy = (index or cursor) and overdueBy } or nil,
   isEmpty = call('EXISTS', requestsKey) == 0,
 })

@@ -19,6 +19,7 @@ import { createBroker } from '../wiring.js';
 import { Emission } from './emission.js';
 import { encode, toRoute } from './outgoing.js';
 import type { Encoding, Packet } from './outgoing.js';
+import { openClients } from './signals.js';
 
 /** The longest that `close()` waits for a Redis that is down. */
 const MAX_FLUSH_MS = 10_000;
@@ -107,6 +108,7 @@ export class RedisMqClient extends ClientProxy<RedisMqClientEvents> {
   async close(): Promise<void> {
     const { session } = this;
     this.session = undefined;
+    openClients.delete(this);
     if (session) this.closed = Promise.all([this.closed, endSession(session)]);
     await this.closed;
   }
@@ -221,6 +223,7 @@ export class RedisMqClient extends ClientProxy<RedisMqClientEvents> {
     const broker = createBroker(this.settings, this.reporting, (status) =>
       this._status$.next(status),
     );
+    openClients.add(this);
     const producer = new Producer(broker, this.settings, (reply) => this.onReply(requests, reply));
     const requests = new Requests(producer, this.settings.timeoutMs);
     return (this.session = { broker, producer, requests, isUsed: false });

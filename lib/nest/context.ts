@@ -6,7 +6,8 @@ import type { Job, Jobs, Task } from '../engine/job.js';
 /** @internal An error on its way to Nest's filters. */
 export interface Thrown {
   error: unknown;
-  isFromGuard?: boolean;
+  /** A guard or a pipe threw it. */
+  isFromCheck?: boolean;
   /** Its filter returned `EMPTY`. */
   isAcknowledged?: boolean;
 }

@@ -46,8 +46,6 @@ export class Endpoint implements ResponseParts {
   readonly maxMessageBytes: number;
   readonly serializer: Pipeline['serializer'];
   readonly log: Log;
-  /** Whether several handlers get each event. */
-  readonly hasSiblings: boolean;
   private readonly forwardEncoding: Encoding;
   private readonly forEvents: readonly Handler[];
   private readonly forRequests: readonly Handler[];
@@ -67,7 +65,6 @@ export class Endpoint implements ResponseParts {
       serializer: pipeline.serializer,
     };
     this.log = pipeline.log;
-    this.hasSiblings = events.length > 1;
     this.forRequests = request ? [request] : [];
     this.forEvents = events.length > 0 ? events : this.forRequests;
   }
@@ -122,7 +119,7 @@ export class Endpoint implements ResponseParts {
       jobs.length > 1
         ? shortHash(jobs.map(({ delivery }) => delivery.ref).join())
         : job.delivery.ref;
-    const author = this.hasSiblings ? `${handler.id}/` : '';
+    const author = this.settings.hasSiblings ? `${handler.id}/` : '';
     const source = `${this.settings.group}/${this.settings.pattern}/${ref}/${author}`;
     const number = counts.get(source + pattern) ?? 0;
     counts.set(source + pattern, number + 1);

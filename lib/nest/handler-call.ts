@@ -16,7 +16,7 @@ import { INTERNAL_ERROR } from './response.js';
 export interface CallListener {
   readonly task: Task;
   onValue(value: unknown, isLast: boolean, isFromFilter: boolean): void;
-  onCallEnd(): void;
+  onCallEnd(call: HandlerCall): void;
 }
 
 /**
@@ -70,14 +70,14 @@ export class HandlerCall implements ContextHost {
   }
 
   /** Makes it a failure for a reason that lies outside the handler, and stops waiting for that. */
-  fail(error: unknown, shown: unknown): void {
+  fail(error: unknown, shown: unknown, blame?: { isOfAll: true }): void {
     this.subscriptions?.unsubscribe();
     this.shown = { error: shown };
-    this.outcome = this.judge({ error }, undefined);
+    this.outcome = { ...this.judge({ error }, undefined), ...blame };
   }
 
   forward(jobs: Jobs, pattern: unknown, data: unknown): void {
-    if (this.outcome !== undefined && this.task.hasEnded) {
+    if (this.outcome !== undefined) {
       throw new RedisMqError('CLOSED', 'forward() was called after the handler had ended.');
     }
     const counts = (this.forwardCounts ??= new Map<string, number>());
@@ -127,6 +127,6 @@ export class HandlerCall implements ContextHost {
 
   private end(outcome: Outcome): void {
     this.outcome = outcome;
-    this.listener.onCallEnd();
+    this.listener.onCallEnd(this);
   }
 }

@@ -1,11 +1,11 @@
-import { messageOf, RedisMqError } from '../core/errors.js';
+import { describeError, messageOf, RedisMqError } from '../core/errors.js';
 import { SUCCESS } from '../engine/job.js';
 import type { Jobs, Outcome, Task } from '../engine/job.js';
 import type { RedisMqContext } from './context.js';
 import type { Endpoint } from './endpoint.js';
 import { HandlerCall } from './handler-call.js';
 import type { CallListener } from './handler-call.js';
-import { graver } from './outcome.js';
+import { combine } from './outcome.js';
 import { INTERNAL_ERROR, Response } from './response.js';
 
 const NOT_FORWARDED = new RedisMqError(
@@ -15,11 +15,17 @@ const NOT_FORWARDED = new RedisMqError(
 
 const replyFor = (error: unknown): unknown => ({ status: 'error', message: messageOf(error) });
 
+const hasEnded = ({ outcome }: HandlerCall): boolean => outcome !== undefined;
+
 /** Runs a task through each handler that has yet to succeed on it, and makes one outcome of theirs. */
 export class Invocation implements CallListener {
   /** Called with the outcome once the handlers are done. */
   onEnd: ((outcome: Outcome) => void) | undefined = undefined;
   private readonly calls: HandlerCall[] = [];
+  /** What handlers that rejected the message on an earlier delivery said. */
+  private earlier: Outcome[] | undefined = undefined;
+  /** The forwards that are on their way. */
+  private writes: Promise<void>[] | undefined = undefined;
   private calledOff: RedisMqError | undefined = undefined;
   private response: Response | undefined = undefined;
 
@@ -36,9 +42,11 @@ export class Invocation implements CallListener {
     if (task.hasEnded) return undefined;
     for (const handler of endpoint.handlersFor(this.openResponse() !== undefined)) {
       const jobs = task.jobsFor(handler.id);
-      if (jobs) calls.push(new HandlerCall(handler, jobs, endpoint, this));
+      const error = task.jobs.length === 1 ? jobs?.[0].rejectedBy?.[handler.id] : undefined;
+      if (error) (this.earlier ??= []).push({ kind: 'reject', error });
+      else if (jobs) calls.push(new HandlerCall(handler, jobs, endpoint, this));
     }
-    if (calls.length === 0) task.end(SUCCESS);
+    if (calls.length === 0) this.finish();
     return calls[0]?.context;
   }
 
@@ -46,8 +54,11 @@ export class Invocation implements CallListener {
   run(data: unknown): void {
     const { task } = this;
     if (task.hasEnded) return;
+    const { batch, hasSiblings } = this.endpoint.settings;
     for (const call of this.calls) {
-      call.run(call.jobs === task.jobs ? data : this.itemsOf(call.jobs, data as unknown[]));
+      // Each gets an array of its own, which it may use up.
+      const isShared = batch !== undefined && (hasSiblings || call.jobs !== task.jobs);
+      call.run(isShared ? this.itemsOf(call.jobs, data as unknown[]) : data);
     }
   }
 
@@ -62,8 +73,11 @@ export class Invocation implements CallListener {
   fail(error: unknown, shown: unknown = INTERNAL_ERROR): void {
     if (this.calls.length === 0) this.prepare();
     if (this.task.hasEnded) return;
-    for (const call of this.calls) if (call.outcome === undefined) call.fail(error, shown);
-    this.onCallEnd();
+    for (const call of this.calls) {
+      if (call.outcome !== undefined) continue;
+      call.fail(error, shown);
+      this.onCallEnd(call);
+    }
   }
 
   stop(reason: RedisMqError): void {
@@ -84,17 +98,16 @@ export class Invocation implements CallListener {
     if (calledOff && !isLast) process.nextTick(() => this.stop(calledOff));
   }
 
-  onCallEnd(): void {
-    const { task, response, calls } = this;
-    const outcome = this.outcome;
-    if (outcome === undefined || task.hasEnded) return;
+  onCallEnd(call: HandlerCall): void {
+    if (this.task.hasEnded) return;
+    this.commit(call);
+    if (this.calls.every(hasEnded)) this.finish();
+  }
+
+  private finish(): void {
+    const { task, response, outcome } = this;
     this.onEnd?.(outcome);
-    let writes: Promise<void>[] | undefined;
-    for (const call of calls) {
-      const write = this.commit(call);
-      if (write) (writes ??= []).push(write);
-    }
-    const written = writes && Promise.all(writes);
+    const written = this.writes && Promise.all(this.writes);
     if (response === undefined) {
       task.end(
         outcome,
@@ -103,40 +116,39 @@ export class Invocation implements CallListener {
       return;
     }
     // A request's error is its reply, and is not retried.
-    const [call] = calls;
+    const [call] = this.calls;
     task.end(SUCCESS, written?.then(() => response.end(call?.shown)) ?? response.end(call?.shown));
   }
 
-  /** Nothing while a handler runs. */
-  private get outcome(): Outcome | undefined {
-    let gravest = SUCCESS;
-    for (const { outcome } of this.calls) {
-      if (outcome === undefined) return undefined;
-      gravest = graver(gravest, outcome);
-    }
-    return gravest;
+  private get outcome(): Outcome {
+    const { calls, earlier } = this;
+    if (calls.length === 1 && earlier === undefined) return calls[0]?.outcome ?? SUCCESS;
+    return combine([...calls.map(({ outcome }) => outcome ?? SUCCESS), ...(earlier ?? [])]);
   }
 
-  /** A handler has succeeded once Redis has its forwards. Resolves then, or when that has failed. */
-  private commit(call: HandlerCall): Promise<void> | undefined {
+  /** A handler has succeeded once Redis has its forwards. */
+  private commit(call: HandlerCall): void {
     const { forwards, jobs } = call;
-    if (call.outcome !== SUCCESS || jobs[0].isGone) {
+    if (forwards === undefined || call.outcome !== SUCCESS || jobs[0].isGone) {
       forwards?.forEach(({ onResult }) => onResult?.({ error: NOT_FORWARDED }));
-      return undefined;
+      this.remember(call);
+      return;
     }
-    if (forwards === undefined) {
-      this.noteSuccess(call);
-      return undefined;
-    }
-    return this.endpoint.services.forward(forwards, jobs).then(
-      () => this.noteSuccess(call),
-      (error: unknown) => call.fail(error, replyFor(error)),
-    );
+    const sent = this.endpoint.services.forward(forwards, jobs).catch((error: unknown) => {
+      // The halves of a batch would send the others again.
+      call.fail(error, replyFor(error), { isOfAll: true });
+    });
+    (this.writes ??= []).push(sent.then(() => this.remember(call)));
   }
 
-  private noteSuccess({ handler, jobs }: HandlerCall): void {
-    if (!this.endpoint.hasSiblings) return;
-    for (const job of jobs) job.finishedBy = [...(job.finishedBy ?? []), handler.id];
+  /** Keeps a handler that has had its last word from running again for a sibling's sake. */
+  private remember({ handler, jobs, outcome }: HandlerCall): void {
+    if (!this.endpoint.settings.hasSiblings) return;
+    if (outcome === SUCCESS) {
+      for (const job of jobs) job.finishedBy = [...(job.finishedBy ?? []), handler.id];
+    } else if (outcome?.kind === 'reject' && this.task.jobs.length === 1) {
+      jobs[0].rejectedBy = { ...jobs[0].rejectedBy, [handler.id]: describeError(outcome.error) };
+    }
   }
 
   private itemsOf(jobs: Jobs, items: unknown[]): unknown[] {

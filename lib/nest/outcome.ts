@@ -4,6 +4,7 @@ import { describeError, messageOf } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import type { RetryRule } from '../core/options.js';
 import { ignore } from '../core/timing.js';
+import { SUCCESS } from '../engine/job.js';
 import type { Outcome } from '../engine/job.js';
 import type { Thrown } from './context.js';
 import { signalOf } from './exceptions.js';
@@ -25,24 +26,25 @@ function withDetails(error: unknown): unknown {
   const text = Array.isArray(details)
     ? details.map((item) => messageOf(item)).join('; ')
     : messageOf(details);
-  return text === described.message
-    ? error
-    : { ...described, message: `${described.message}: ${text}` };
+  const message = text === described.message ? text : `${described.message}: ${text}`;
+  const { code, cause } = describeError(details);
+  return { code, cause, ...described, message };
 }
 
 /** Only that of Nest's own exceptions: an HTTP client's error tells of another service. */
 function statusOf(error: unknown): unknown {
   const inner = error instanceof RpcException ? error.getError() : error;
   if (inner instanceof HttpException) return inner.getStatus();
-  return inner === error ? undefined : (Object(inner) as { statusCode?: unknown }).statusCode;
+  const { statusCode, status } = Object(inner === error ? {} : inner) as Record<string, unknown>;
+  return [statusCode, status].find(Number.isInteger);
 }
 
-/** A guard may also just break, as when its database is down. */
-function isRefusal({ error, isFromGuard }: Thrown): boolean {
+/** A guard or a pipe may also just break, as when its database is down. */
+function isRefusal({ error, isFromCheck }: Thrown): boolean {
   const status = statusOf(error);
   const isDenial =
     status === undefined ? error instanceof RpcException : ACCESS_DENIED.includes(status);
-  return INVALID_INPUT.includes(status) || (isFromGuard === true && isDenial);
+  return INVALID_INPUT.includes(status) || (isFromCheck === true && isDenial);
 }
 
 function isWorthRetrying(thrown: Thrown, rule: RetryRule | undefined, log: Log): boolean {
@@ -68,7 +70,7 @@ export function outcomeOf(
 ): Outcome {
   const signal = signalOf(filtered) ?? signalOf(thrown.error);
   if (signal?.redisMq === 'retry-later') {
-    return { kind: 'later', delayMs: Math.ceil(signal.delayMs ?? 0) };
+    return { kind: 'later', delayMs: Math.ceil(signal.delayMs ?? 0), cause: thrown.error };
   }
   const isFinal = signal !== undefined || !isWorthRetrying(thrown, rule, log);
   return { kind: isFinal ? 'reject' : 'failure', error: withDetails(thrown.error) };
@@ -76,6 +78,13 @@ export function outcomeOf(
 
 const SEVERITY: Record<Outcome['kind'], number> = { success: 0, reject: 1, later: 2, failure: 3 };
 
-/** With several handlers on a pattern, one that may yet succeed keeps the message alive. */
-export const graver = (left: Outcome, right: Outcome): Outcome =>
-  SEVERITY[right.kind] > SEVERITY[left.kind] ? right : left;
+/** With several handlers, one that may yet succeed keeps the message alive. No error is left out. */
+export function combine(outcomes: readonly Outcome[]): Outcome {
+  const [gravest = SUCCESS, ...others] = outcomes.toSorted(
+    (left, right) => SEVERITY[right.kind] - SEVERITY[left.kind],
+  );
+  const errors = others.flatMap((other) => ('error' in other ? [other.error] : []));
+  if (errors.length === 0 || !('error' in gravest)) return gravest;
+  const described = describeError(gravest.error);
+  return { ...gravest, error: { ...described, errors: [...(described.errors ?? []), ...errors] } };
+}

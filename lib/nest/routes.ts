@@ -43,7 +43,12 @@ function toRoute(
   // As in Nest, the last request handler of a pattern is the one that answers.
   const requests = declared.filter(({ call }) => !call.isEventHandler).slice(-1);
   const answersRequests = requests.length > 0;
-  const route = { pattern, isGlob: isGlob(declared[0]?.pattern), answersRequests };
+  const route = {
+    pattern,
+    isGlob: isGlob(declared[0]?.pattern),
+    answersRequests,
+    hasSiblings: events.length > 1,
+  };
   const settings = queueSettings(
     server,
     route,

@@ -236,6 +236,6 @@ export class RedisMqServer
       await (this.worker === worker ? this.close() : this.closed);
       throw error;
     }
-    void Promise.resolve(application?.ready()).then(() => worker.start());
+    void Promise.resolve(application?.ready(reporting.log)).then(() => worker.start());
   }
 }

@@ -7,6 +7,8 @@ type Signal = NodeJS.Signals;
 const DEATH_WITHIN_MS = 500;
 
 const closers = new Set<() => Promise<void>>();
+/** The clients that are in use. Handlers may have emitted without waiting, so these close last. */
+export const openClients = new Set<{ close(): Promise<void> }>();
 let isEnding = false;
 
 /** Closes on SIGTERM and SIGINT, unless the app handles them. Returns a function that undoes this. */
@@ -27,8 +29,13 @@ function onSignal(signal: Signal): void {
     process.off(signal, onSignal);
   } else {
     isEnding = true;
-    void Promise.allSettled([...closers].map((close) => close())).then(() => endProcess(signal));
+    void closeAll().then(() => endProcess(signal));
   }
+}
+
+async function closeAll(): Promise<void> {
+  await Promise.allSettled([...closers].map((close) => close()));
+  await Promise.allSettled([...openClients].map((client) => client.close()));
 }
 
 /** The package signal-exit listens on behalf of many libraries, and leaves the exit to any other listener. */

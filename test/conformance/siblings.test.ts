@@ -84,21 +84,74 @@ inModes(STORED_MODES, (world) => {
     expect(runs).toEqual(['route', 'pay', 'route', 'route']);
   });
 
-  test('a batch handler gets only the items that it has not finished', async () => {
-    const [paid, mailed]: number[][] = [[], []];
-    const extras = { batch: { size: 16, waitMs: 20 } };
-    const mail = (items: number[], context: RedisMqContext) => {
-      if (items.includes(5) && context.getBatch()[items.indexOf(5)].getAttempt() < 3)
-        throw new Error('bad');
-      mailed.push(...items);
-    };
-    await world.emit('order', ...range(16));
-    const methods = [
-      onEvent('order', (items) => paid.push(...items), extras),
-      onEvent('order', mail, extras),
-    ];
-    await world.finish('order', await world.serve(methods, { retry }));
-    expect([ascending(paid), ascending(mailed)]).toEqual([range(16), range(16)]);
+  test.each([false, true])(
+    'a batch handler gets only the items that it has not finished; ordered: %p',
+    async (ordered) => {
+      const [paid, mailed]: number[][] = [[], []];
+      const extras = { batch: { size: 16, waitMs: 20 }, ordered };
+      const mail = (items: number[], context: RedisMqContext) => {
+        if (items.includes(5) && context.getBatch()[items.indexOf(5)].getAttempt() < 3)
+          throw new Error('bad');
+        mailed.push(...items);
+      };
+      await world.emit('order', ...range(16));
+      const methods = [
+        onEvent('order', (items) => paid.push(...items.splice(0)), extras),
+        onEvent('order', mail, extras),
+      ];
+      await world.finish('order', await world.serve(methods, { retry }));
+      expect([ascending(paid), ascending(mailed)]).toEqual([range(16), range(16)]);
+    },
+  );
+
+  test.each([{}, { ordered: true }])(
+    'nor when its sibling outlasts a shutdown, with %j',
+    async (extras) => {
+      const runs = new Recorder<string>();
+      const pay = onEvent('order', () => runs.push('pay'), extras);
+      const hang = onEvent('order', () => (runs.push('mail'), world.gate().promise));
+      const { app } = await world.serve([pay, hang], { gracePeriod: 10 });
+      await world.emit('order', 1);
+      await runs.count(2);
+      await app.close();
+      await world.finish(
+        'order',
+        await world.serve([pay, onEvent('order', () => runs.push('mail'))]),
+      );
+      expect(runs.items).toEqual(['pay', 'mail', 'mail']);
+    },
+  );
+
+  test('nor for a copy of the message, if it is idempotent', async () => {
+    const runs: string[] = [];
+    const mail = () =>
+      runs.push('mail') < 3 ? Promise.reject(new RejectMessageException()) : undefined;
+    await world.serve([
+      onEvent('order', () => runs.push('pay'), { idempotent: { by: 'id' } }),
+      onEvent('order', mail),
+    ]);
+    for (const copy of range(3)) {
+      await world.emit('order', { id: 1, copy });
+      await world.owes('order', 0);
+    }
+    expect(runs).toEqual(['pay', 'mail', 'mail']);
+  });
+
+  test('one that has rejected is not run again either, and the dead letter has both errors', async () => {
+    let payments = 0;
+    const pay = () => Promise.reject(new RejectMessageException(`stolen ${++payments}`));
+    const service = await world.serve(
+      [onEvent('order', pay), onEvent('order', () => Promise.reject(new Error('down')))],
+      { retry },
+    );
+    const dead = eventsOf(service, 'deadLetter');
+    await world.emit('order', 1);
+    expect(await dead.count(1)).toMatchObject([
+      { attempt: 3, error: { message: 'down', errors: [{ message: 'stolen 1' }] } },
+    ]);
+    expect(payments).toBe(1);
+    await admin().replay(ORDER);
+    expect((await dead.count(2))[1].error.errors).toMatchObject([{ message: 'stolen 2' }]);
   });
 
   /** Leaves a dead letter on which the last of `before` failed, and replays it to `after`. */

@@ -63,6 +63,11 @@ inModes(STORED_MODES, (world) => {
         filter(async () => {}),
       ),
     ],
+    ['a `status` of 400 inside an RpcException', failing(new RpcException({ status: 400 }))],
+    [
+      "a pipe's RpcException",
+      onEvent('order', () => {}, {}, UsePipes({ transform: throwing(new RpcException([])) })),
+    ],
     ['a guard that says no', guarded(() => false)],
     ["a guard's 401", guarded(throwing(new UnauthorizedException()))],
     ["a guard's 403", guarded(throwing(new ForbiddenException()))],
@@ -76,6 +81,10 @@ inModes(STORED_MODES, (world) => {
     ["a handler's 401", failing(new UnauthorizedException())],
     ['a 503', failing(new HttpException('busy', 503))],
     ["a handler's RpcException", failing(new RpcException('no'))],
+    [
+      'a pipe that breaks',
+      onEvent('order', () => {}, {}, UsePipes({ transform: throwing(new Error('down')) })),
+    ],
     ['a guard that breaks', guarded(throwing(new Error('The database is down')))],
     ["a guard's 429", guarded(throwing(new HttpException('slow down', 429)))],
   ])('%s is retried', async (_, method) => {
@@ -111,6 +120,26 @@ inModes(STORED_MODES, (world) => {
       onEvent('order', () => Promise.reject(errors.shift()), { retry: { when: () => true } }),
     ];
     expect(await lastAttempt(world, methods, { when: () => false })).toBe(2);
+  });
+
+  test("an RpcException's code is kept", async () => {
+    const service = await world.serve([
+      failing(new RpcException({ code: 'E_STOCK', message: 'Sold out' })),
+    ]);
+    const retries = eventsOf(service, 'retry');
+    await world.emit('order', 1);
+    expect(await retries.count(1)).toMatchObject([
+      { error: { code: 'E_STOCK', message: 'Sold out' } },
+    ]);
+  });
+
+  test('a message that was put off until after its TTL is a dead letter', async () => {
+    const dead = eventsOf(
+      await world.serve([failing(new RetryLaterException(2100))]),
+      'deadLetter',
+    );
+    await world.emit('order', new RedisMqRecordBuilder(1).setTtl(2000).build());
+    expect(await dead.count(1)).toMatchObject([{ error: { name: 'RetryLaterException' } }]);
   });
 
   test('retry.when judges a timeout too', async () => {

@@ -1,5 +1,6 @@
 import { expect } from '@jest/globals';
-import { onEvent } from '../support/app.js';
+import { lastValueFrom } from 'rxjs';
+import { onEvent, onRequest } from '../support/app.js';
 import { deferred, Recorder, until } from '../support/wait.js';
 import { range } from '../support/world.js';
 import { scenario, sorted } from './support/scene.js';
@@ -151,4 +152,36 @@ scenario(
     expect([child.payloads('end'), child.seen('signal').items.length]).toEqual([['only'], 1]);
   },
   STREAMS,
+);
+
+scenario(
+  'what a handler emitted without waiting is stored before the signal ends the process',
+  async (scene) => {
+    const child = await scene.spawn({ signals: 'nobody', emits: true, workMs: 500 });
+    await scene.emit(['only']);
+    await child.seen('start').count(1);
+    await child.end('SIGTERM');
+    expect(await scene.admin().stats({ pattern: 'next' })).toMatchObject([{ waiting: 1 }]);
+  },
+);
+
+scenario(
+  'a handler that asks its own service is answered while that drains',
+  async (scene) => {
+    const [gate, steps, client] = [deferred(), new Recorder(), scene.client()];
+    const run = async () => {
+      steps.push('started');
+      await gate.promise;
+      steps.push(await lastValueFrom(client.send('stock', 1)));
+    };
+    const { app } = await scene.serve([onEvent('job', run), onRequest('stock', () => 'answered')]);
+    await scene.emit([1]);
+    await steps.count(1);
+    const closed = app.close();
+    await scene.emit([2]);
+    gate.resolve();
+    await closed;
+    expect(steps.items).toEqual(['started', 'answered']);
+  },
+  { modes: ['streams', 'list', 'pubsub'] },
 );

@@ -114,3 +114,31 @@ scenario('a request outlives the sweeps that pass while it waits', async (scene)
   await scene.serve([onRequest('job', (n) => n * 2)]);
   expect(await replies.count(1)).toEqual([42]);
 });
+
+for (const ordered of [false, true]) {
+  scenario(
+    `copies that a service left behind lose their payload; ordered: ${ordered}`,
+    async (scene) => {
+      const child = await scene.spawn({
+        hang: true,
+        isRequestHandler: true,
+        extras: { ordered },
+        options: { gracePeriod: 0 },
+      });
+      const client = scene.client({ timeoutMs: 4000 });
+      for (const n of range(20)) client.send('job', `secret ${n}`).subscribe({ error: () => {} });
+      await child.seen('start').count(1);
+      await child.end(ordered ? 'SIGKILL' : 'SIGTERM');
+      const { client: redis } = scene.redis;
+      const copies = async () => {
+        const keys = [...(await redis.keys('*:line:*')), ...(await redis.keys('*:backup:*'))];
+        return (await Promise.all(keys.map((key) => redis.lrange(key, 0, -1)))).join();
+      };
+      expect(await copies()).toContain('secret');
+      await until(async () => !(await copies()).includes('secret'), { timeoutMs: 60_000 });
+      await scene.serve([onRequest('job', () => {}, { ordered })]);
+      await scene.drained();
+      expect(await scene.deadLetters()).toEqual([]);
+    },
+  );
+}

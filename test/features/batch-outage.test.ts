@@ -66,6 +66,16 @@ inModes(STORED_MODES, (world) => {
     expect(dead.items).toHaveLength(range(500).filter(isBad).length);
   });
 
+  test('a forward that cannot be stored does not make the others repeat', async () => {
+    await world.redis.client.set('blocked', 'in the way');
+    const route = (items: number[], context: RedisMqContext) =>
+      items.forEach((n) => context.forward(n === 3 ? 'blocked' : 'open', n));
+    await world.emit('click', ...range(8));
+    const extras = { batch: { ...batch, size: 8 }, retry: { attempts: 2, ...NO_BACKOFF } };
+    await world.finish('click', await world.serve([onEvent('click', route, extras)]));
+    expect(await world.owed('open')).toBe(7);
+  });
+
   test('invalid items are no outage, so the valid ones among them do not wait', async () => {
     const attempts: number[] = [];
     const store = (items: number[], context: RedisMqContext) => {

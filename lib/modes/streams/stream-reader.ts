@@ -21,6 +21,8 @@ interface Wait {
   messages: number;
   cursor: string;
   since: number;
+  /** Its stream is to be read no more. */
+  isLeaving?: true;
   resolve(supply: Supply): void;
   reject(error: unknown): void;
 }
@@ -41,6 +43,7 @@ export class StreamReader {
   private readonly link: BlockingLink;
   private readonly bell: string | undefined;
   private readonly waits = new Map<string, Wait>();
+  private readonly streams = new Set<string>();
   private bellCursor = '0-0';
   private bellRenewedAt = -Infinity;
   private state: 'idle' | 'starting' | 'blocked' | 'rung' = 'idle';
@@ -56,21 +59,46 @@ export class StreamReader {
     this.bell = spec.isShared ? connections.keys.bell(spec.pattern, name) : undefined;
   }
 
+  add(key: string): void {
+    this.streams.add(key);
+  }
+
   wait(key: string, messages: number, cursor: string): Promise<Supply> {
     return new Promise((resolve, reject) => {
       this.waits.set(key, { messages, cursor, since: performance.now(), resolve, reject });
       if (this.state === 'idle') {
         this.readSoon(Infinity);
       } else if (this.state === 'blocked') {
-        this.state = 'rung';
-        this.touchBell('ring').catch(ignore);
+        this.ring();
       } else if (this.gathering && this.waits.size >= this.gathering.streams) {
         void this.read();
       }
     });
   }
 
-  async stop(): Promise<void> {
+  /** Ends this stream's wait. With the last stream, the connection goes too. */
+  async remove(key: string): Promise<void> {
+    this.streams.delete(key);
+    if (this.streams.size === 0) return this.stop();
+    const wait = this.waits.get(key);
+    if (wait) wait.isLeaving = true;
+    if (wait && this.state === 'blocked') this.ring();
+  }
+
+  private ring(): void {
+    this.state = 'rung';
+    this.touchBell('ring').catch(ignore);
+  }
+
+  /** Answers the waits that are leaving, and gives the others. */
+  private staying(): [string, Wait][] {
+    for (const [key, wait] of this.waits) {
+      if (wait.isLeaving && this.waits.delete(key)) wait.resolve(supplyOf([], 'empty'));
+    }
+    return [...this.waits];
+  }
+
+  private async stop(): Promise<void> {
     await this.link.close();
     const { bell } = this;
     if (bell === undefined || this.bellRenewedAt === -Infinity) return;
@@ -88,13 +116,13 @@ export class StreamReader {
   private async read(): Promise<void> {
     clearImmediate(this.gathering?.end);
     this.gathering = undefined;
-    let asked = [...this.waits];
+    let asked = this.staying();
     let isBusy = false;
     try {
       if (asked.length === 0) return;
       if (this.bell && performance.now() - this.bellRenewedAt > BELL_LIFE_MS / 2) {
         await this.touchBell('renew');
-        asked = [...this.waits];
+        asked = this.staying();
       }
       this.state = 'blocked';
       const count = asked.reduce((least, [, wait]) => Math.min(least, wait.messages), Infinity);

@@ -39,10 +39,11 @@ export class Streams implements Structure {
       new StreamReader(this.connections, { pattern, group, consumer, takes, isShared });
     if (isShared) this.sharedReaders.set(takes, reader);
     const key = this.connections.keys.queue(pattern);
+    reader.add(key);
     return {
       needsCursor: !takes,
       wait: (messages, cursor) => reader.wait(key, messages, cursor),
-      stop: () => reader.stop(),
+      stop: () => reader.remove(key),
     };
   }
 }

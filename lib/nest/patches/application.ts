@@ -1,7 +1,7 @@
-import { setTimeout as pause } from 'node:timers/promises';
 import { NestApplication, NestApplicationContext, NestContainer } from '@nestjs/core';
 import { NestMicroservice } from '@nestjs/microservices';
 import { RedisMqError } from '../../core/errors.js';
+import type { Log } from '../../core/log.js';
 import type { HandlerFactory } from './pipeline.js';
 import { wrap } from './wrap.js';
 
@@ -10,7 +10,8 @@ import { wrap } from './wrap.js';
 // package external may still copy a file that is imported by its path.
 
 /** An HTTP app that has not begun to initialise this long after its microservices may never do so. */
-const INIT_BEGINS_WITHIN_MS = 1000;
+const INIT_BEGINS_WITHIN_MS = 5000;
+const INIT_HOOKS = ['onModuleInit', 'onApplicationBootstrap'];
 
 /** What Nest's contexts share when they are one app: an HTTP app and its microservices, say. */
 class Application {
@@ -30,11 +31,23 @@ class Application {
   }
 
   /** Nest starts a hybrid app's microservices before its onModuleInit hooks, unless told otherwise. */
-  async ready(): Promise<void> {
+  async ready(log: Log): Promise<void> {
     const isHybrid = Boolean(this.container.getHttpAdapterRef());
-    if (!isHybrid) return;
-    await Promise.race([this.initialized, pause(INIT_BEGINS_WITHIN_MS, undefined, { ref: false })]);
-    if (this.hasBegun) await this.initialized;
+    if (!isHybrid || !this.hasInitHooks()) return;
+    setTimeout(() => {
+      if (this.hasBegun) return;
+      log.write(
+        'warn',
+        "No handler runs until the app's init hooks have. Call app.init() or app.listen().",
+      );
+    }, INIT_BEGINS_WITHIN_MS).unref();
+    await this.initialized;
+  }
+
+  private hasInitHooks(): boolean {
+    return [...this.container.getModules().values()]
+      .flatMap(({ providers, controllers }) => [...providers.values(), ...controllers.values()])
+      .some(({ instance }) => INIT_HOOKS.some((hook) => hook in Object(instance)));
   }
 }
 

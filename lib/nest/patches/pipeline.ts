@@ -14,7 +14,9 @@ export interface HandlerFactory {
 }
 
 type Handle = (error: unknown, host: ArgumentsHost, ...rest: unknown[]) => unknown;
-type Guard = (args: unknown[]) => Promise<void>;
+type Guards = (args: unknown[]) => Promise<void> | undefined;
+type Pipes = (values: unknown[], ...args: unknown[]) => Promise<void> | undefined;
+type CreatePipes = (pipes: unknown[], parameters: { pipes: unknown[] }[]) => Pipes | null;
 type Declare = (
   controller: { name?: string; host?: { name?: string } },
   method: { methodKey: string },
@@ -42,14 +44,13 @@ function observeFilters(filters: unknown): unknown {
   return filters;
 }
 
-const observeGuards =
-  (guard: Guard): Guard =>
-  (args) =>
-    guard(args).catch((error: unknown) => {
-      const thrown = noteThrown(args, error);
-      if (thrown) thrown.isFromGuard = true;
-      throw error;
-    });
+/** `result` is what running a handler's guards or pipes gave. */
+const observeCheck = (result: Promise<void> | undefined, args: unknown[]): typeof result =>
+  result?.catch((error: unknown) => {
+    const thrown = noteThrown(args, error);
+    if (thrown) thrown.isFromCheck = true;
+    throw error;
+  });
 
 /** `onHandler` gets each handler's module, class and method just before Nest adds that handler. */
 export function observePipeline(factory: HandlerFactory, onHandler: (name: string) => void): void {
@@ -61,9 +62,16 @@ export function observePipeline(factory: HandlerFactory, onHandler: (name: strin
       (...args) =>
         observeFilters(create.apply(filters, args)),
   );
-  wrap<(...args: unknown[]) => Guard | null>(creator, 'createGuardsFn', (create) => (...args) => {
-    const guard = create.apply(creator, args);
-    return guard && observeGuards(guard);
+  wrap<(...args: unknown[]) => Guards | null>(creator, 'createGuardsFn', (create) => (...args) => {
+    const guards = create.apply(creator, args);
+    return guards && ((given) => observeCheck(guards(given), given));
+  });
+  wrap<CreatePipes>(creator, 'createPipesFn', (create) => (pipes, parameters) => {
+    const apply = create.call(creator, pipes, parameters);
+    const hasPipes = pipes.length > 0 || parameters.some((parameter) => parameter.pipes.length > 0);
+    return apply && hasPipes
+      ? (values, ...args) => observeCheck(apply(values, ...args), args)
+      : apply;
   });
   wrap<Declare>(
     factory,

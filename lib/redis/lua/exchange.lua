@@ -13,12 +13,13 @@ local summary = {}
 allowWritesWhenFull()
 if spec.idempotent then
   idempotency.record(request.finishedIdentities)
+  idempotency.recordPartly(request.partlyFinished)
   idempotency.unlock(request.releasedIdentities)
 end
 source.finish(ARGV, 3, #ARGV)
 countCompleted(request.completed)
 if #request.changes > 0 then
-  local refused = settle(request.changes, request.errors, request.notes or {})
+  local refused = settle(request.changes, request.errors, request.notes or {}, request.annotated or {})
   summary.refused = #refused > 0 and refused or nil
 end
 

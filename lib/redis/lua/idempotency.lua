@@ -4,6 +4,8 @@
 
 local locksKey, donePrefix = groupStem .. ':locks', groupStem .. ':done:'
 local idempotency = {}
+-- After a record's key, this names the handlers that have succeeded while others have not.
+local PARTLY = ' partly'
 
 local function identityOf(ref, fields)
   local by = spec.idempotent.by
@@ -16,7 +18,7 @@ local function identityOf(ref, fields)
 end
 
 -- Takes { ref, fields } entries in the order of their delivery. Returns for each the identity that it
--- has locked, or "!finished" or "!running" for a copy.
+-- has locked, with the handlers that are done with it after commas, or "!finished" or "!running" for a copy.
 function idempotency.screen(entries)
   local noted, doneKeys = {}, {}
   for index = 1, #entries do
@@ -24,6 +26,10 @@ function idempotency.screen(entries)
     doneKeys[index] = donePrefix .. noted[index]
   end
   local done, holders = call('MGET', unpack(doneKeys)), call('HMGET', locksKey, unpack(noted))
+  local partly = {}
+  for index = 1, spec.hasSiblings and #noted or 0 do
+    partly[index] = call('GET', doneKeys[index] .. PARTLY)
+  end
   local taken, locks, count = {}, {}, 0
   for index = 1, #noted do
     local identity = noted[index]
@@ -34,6 +40,7 @@ function idempotency.screen(entries)
     else
       taken[identity], count = true, count + 2
       locks[count - 1], locks[count] = identity, me
+      noted[index] = partly[index] and identity .. ',' .. partly[index] or identity
     end
   end
   callSliced(locks, 'HSET', locksKey)
@@ -46,6 +53,12 @@ function idempotency.record(identities)
     call('SET', donePrefix .. identities[index], '1', 'PX', windowMs)
   end
   callSliced(identities, 'HDEL', locksKey)
+end
+
+function idempotency.recordPartly(values)
+  for index = 1, #values, 2 do
+    call('SET', donePrefix .. values[index] .. PARTLY, values[index + 1], 'PX', digits(spec.idempotent.windowMs))
+  end
 end
 
 function idempotency.unlock(identities)

@@ -14,7 +14,7 @@ local BURIAL_RETRY_MS = 5000
 local CHANGE_LENGTH = 7
 
 -- Returns the refs whose change was not made. `errors` are JSON texts, and so are `notes`, by ref.
-local function settle(changes, errors, notes)
+local function settle(changes, errors, notes, annotated)
   local refused, finished, released, held = {}, {}, {}, nil
 
   -- Does what a verdict needs before its message is removed. Returns failures, crashes and delayMs
@@ -66,6 +66,10 @@ local function settle(changes, errors, notes)
     local isUsedUp = false
     if failures then
       call('LSET', key, '0', packRecord(ref, failures, crashes, fields, notes[ref]))
+      for index, record in ipairs(annotated[ref] and call('LRANGE', key, 1, annotated[ref]) or {}) do
+        local laterRef, laterFailures, laterCrashes, laterFields, note = unpackRecord(record)
+        call('LSET', key, index, packRecord(laterRef, laterFailures, laterCrashes, laterFields, notes[laterRef] or note))
+      end
     else
       count = kind == 'done' and count or 1
       isUsedUp = call('LLEN', key) <= count

@@ -14,6 +14,9 @@ export interface ConsumerSetup {
   hang?: boolean;
   /** The first handler blocks the event loop for this long. */
   stallMs?: number;
+  isRequestHandler?: boolean;
+  /** Each handler ends by emitting "next" on a new client, and does not wait for that. */
+  emits?: boolean;
   hybrid?: boolean;
   /** Who handles signals: Nest's shutdown hooks unless this says otherwise. */
   signals?: 'nobody' | 'app' | 'signal-exit';

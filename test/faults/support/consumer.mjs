@@ -5,7 +5,7 @@ import { syncBuiltinESMExports } from 'node:module';
 import os from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NestFactory } from '@nestjs/core';
-import { RedisMqServer } from 'nestjs-redis-mq';
+import { RedisMqClient, RedisMqServer } from 'nestjs-redis-mq';
 import { eventModule } from './plain-module.mjs';
 
 const setup = JSON.parse(process.argv[2]);
@@ -54,10 +54,12 @@ async function run(data, context, database) {
     tell('fail', details);
     throw error;
   }
+  const { connection, mode } = setup.options;
+  if (setup.emits) new RedisMqClient({ connection, mode }).emit('next', data);
   tell('end', details);
 }
 
-const module = eventModule([{ pattern: 'job', extras: setup.extras, run }], Database);
+const module = eventModule([{ pattern: 'job', ...setup, run }], Database);
 const strategy = new RedisMqServer(setup.options);
 const interceptor = { intercept: (_context, next) => next.handle() };
 let app;
