@@ -1,7 +1,25 @@
 import { RedisMqError } from './errors.js';
 
-/** Sixteen digits where a number can begin. In a string they mostly follow a quote. */
-const MAY_HOLD_LONG_INTEGER = /(?:^|[:,[\s-])\d\d\d\d\d\d\d\d\d\d\d\d\d\d\d\d/;
+/** Every shorter integer is exact as a number. */
+const LONG_DIGITS = 16;
+const QUOTE = 34;
+
+function isDigitAt(text: string, index: number): boolean {
+  const code = text.charCodeAt(index);
+  return code >= 48 && code <= 57;
+}
+
+/** Every message passes here, so it looks only where a long run of digits must have one. */
+function mayHoldLongInteger(json: string): boolean {
+  for (let at = LONG_DIGITS - 1; at < json.length; at += LONG_DIGITS) {
+    if (!isDigitAt(json, at)) continue;
+    let start = at;
+    while (start > 0 && isDigitAt(json, start - 1)) start--;
+    while (at + 1 < json.length && isDigitAt(json, at + 1)) at++;
+    if (at - start + 1 >= LONG_DIGITS && json.charCodeAt(start - 1) !== QUOTE) return true;
+  }
+  return false;
+}
 
 /** Puts quotes around those number literals of valid JSON that `shouldQuote` picks. */
 export function quoteNumbers(json: string, shouldQuote: (literal: string) => boolean): string {
@@ -18,7 +36,7 @@ const wouldChange = (literal: string): boolean =>
 /** Like JSON.parse, but an integer whose digits a number would change becomes its exact string. */
 export function parseExactly(json: string): unknown {
   const value: unknown = JSON.parse(json);
-  if (!MAY_HOLD_LONG_INTEGER.test(json)) return value;
+  if (!mayHoldLongInteger(json)) return value;
   const exact = quoteNumbers(json, wouldChange);
   return exact.length === json.length ? value : JSON.parse(exact);
 }

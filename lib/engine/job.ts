@@ -93,6 +93,7 @@ export class Task {
 
   /** The jobs on which this handler has yet to succeed. */
   jobsFor(handlerId: string): Jobs | undefined {
+    if (this.jobs.length === 1 && this.jobs[0].finishedBy === undefined) return this.jobs;
     const isOpen = (job: Job): boolean => job.finishedBy?.includes(handlerId) !== true;
     if (this.jobs.every(isOpen)) return this.jobs;
     const [first, ...rest] = this.jobs.filter(isOpen);

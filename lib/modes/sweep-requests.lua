@@ -13,7 +13,7 @@
 -- A consumer that comes a moment late still finds a request, and counts it as expired.
 local GRACE_MS = 5000
 local LOOK_AGAIN_MS = 9000
-local MAX_MEMBERS = 200
+local MAX_MEMBERS = 400
 
 local requestsKey, more = stem .. ':requests', cjson.decode(ARGV[1])
 local budget, overdueBy = newBudget(1500, 2 * 1024 * 1024), more.overdueBy or now() - GRACE_MS
@@ -27,7 +27,8 @@ end
 for _, member in ipairs(due) do
   local deadline, first, last = string.match(member, '^(%d+) ?(%S*) ?(%S*)$')
   if first ~= '' then
-    runs[#runs + 1] = { member = member, deadline = tonumber(deadline), first = first, last = last }
+    local ms, sequence = parseId(first)
+    runs[#runs + 1] = { member = member, deadline = tonumber(deadline), first = first, last = last, ms = ms, sequence = sequence }
   elseif tonumber(deadline) <= overdueBy then
     overdue[#overdue + 1] = member
   else
@@ -37,7 +38,7 @@ end
 
 allowWritesWhenFull()
 table.sort(runs, function(left, right)
-  return isBefore(left.first, right.first)
+  return left.ms < right.ms or left.ms == right.ms and left.sequence < right.sequence
 end)
 local mayHaveCopies = runs[1] and copies.mayExist()
 for _, run in ipairs(runs) do
@@ -54,6 +55,8 @@ for _, run in ipairs(runs) do
     postpone(run.member, min(now() + LOOK_AGAIN_MS, run.deadline + GRACE_MS))
   end
 end
+
+streamRequests.commit()
 
 local index, cursor
 if #overdue > 0 then

@@ -101,7 +101,7 @@ export class Invocation implements CallListener {
   onCallEnd(call: HandlerCall): void {
     if (this.task.hasEnded) return;
     this.commit(call);
-    if (this.calls.every(hasEnded)) this.finish();
+    if (this.calls.length === 1 || this.calls.every(hasEnded)) this.finish();
   }
 
   private finish(): void {

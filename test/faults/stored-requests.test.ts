@@ -62,6 +62,20 @@ scenario(
 );
 
 scenario(
+  'so do events between requests that come one at a time',
+  async (scene) => {
+    await scene.serve([onRequest('job', (data) => data)]);
+    const client = scene.client();
+    for (const n of range(300)) {
+      await lastValueFrom(client.send('job', 'secret'));
+      if (n % 10 === 0) await scene.emit([n / 10]);
+    }
+    await expectLeft(scene, range(30));
+  },
+  STREAMS,
+);
+
+scenario(
   "another program's request is removed once it is answered",
   async (scene) => {
     await scene.serve([onRequest('job', (data) => data)]);

@@ -1,4 +1,5 @@
 --@include redis/lua/pattern
+--@include modes/streams/ids
 
 -- XINFO answers with alternating names and values.
 local function named(values)
@@ -18,4 +19,9 @@ local function allGroups()
     groups[index] = named(values)
   end
   return groups
+end
+
+-- The first id that a group has not finished.
+local function firstOwedTo(group)
+  return group.pending > 0 and call('XPENDING', queue, group.name)[2] or idAfter(group['last-delivered-id'])
 end

@@ -3,8 +3,9 @@
 -- Removes runs of requests from a stream. Runs must be given oldest first.
 
 local streamRequests = {}
-local groups, readUpTo
-local mayBeAtHead = true
+local groups, readUpTo, firstOwed
+-- Whether nothing but removed runs has come so far, and the end of those.
+local mayBeAtHead, trimUpTo = true, nil
 
 local function removeEach(first, last, budget, stays)
   local ids, hasStayed = {}, false
@@ -22,13 +23,19 @@ end
 
 -- A stream that holds only requests is trimmed, which is far cheaper than deleting each.
 function streamRequests.removeAll(first, last, budget)
-  mayBeAtHead = mayBeAtHead and #call('XRANGE', queue, '-', '(' .. first, 'COUNT', 1) == 0
+  mayBeAtHead = mayBeAtHead and #call('XRANGE', queue, trimUpTo and '(' .. trimUpTo or '-', '(' .. first, 'COUNT', '1') == 0
   if mayBeAtHead then
-    call('XTRIM', queue, 'MINID', idAfter(last))
+    trimUpTo = last
   else
     removeEach(first, last, budget, function() end)
   end
   return true
+end
+
+function streamRequests.commit()
+  if trimUpTo then
+    call('XTRIM', queue, 'MINID', idAfter(trimUpTo))
+  end
 end
 
 -- Removes those that every group has finished. Returns whether that was all of them.
@@ -37,7 +44,12 @@ function streamRequests.removeFinished(first, last, budget)
     groups = allGroups()
     for _, group in ipairs(groups) do
       readUpTo = earlier(readUpTo or group['last-delivered-id'], group['last-delivered-id'])
+      local owed = firstOwedTo(group)
+      firstOwed = earlier(firstOwed or owed, owed)
     end
+  end
+  if firstOwed and isBefore(last, firstOwed) then
+    return streamRequests.removeAll(first, last, budget)
   end
   if not readUpTo or isBefore(readUpTo, first) then
     return false

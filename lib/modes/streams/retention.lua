@@ -22,8 +22,7 @@ end
 local function firstOwed()
   local first, owed = nil, 0
   for _, group in ipairs(allGroups()) do
-    local id = group.pending > 0 and call('XPENDING', queue, group.name)[2]
-      or idAfter(group['last-delivered-id'])
+    local id = firstOwedTo(group)
     first = first and earlier(first, id) or id
     owed = max(owed, (group.lag or 0) + group.pending)
   end

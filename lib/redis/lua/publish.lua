@@ -14,7 +14,8 @@
 
 local producer, sequence, after, slot, rememberMs, shapesJson, extrasJson, deadline = unpack(ARGV, 1, 8)
 local receiptsKey = stem .. ':sent:' .. producer
-local stored = tonumber(call('HGET', receiptsKey, 'sequence')) or 0
+local stored, lastRun = unpack(call('HMGET', receiptsKey, 'sequence', 'run'))
+stored = tonumber(stored) or 0
 
 if stored >= tonumber(sequence) then
   -- Being a write, this also gives a WAIT that follows something to wait for.
@@ -49,20 +50,11 @@ if finish then
   finish()
 end
 
--- Lists the requests for modes/sweep-requests.lua. A user who may not is still served.
 if deadline ~= '' then
-  local members, runStart = source.hasKeys and {} or { '0', deadline }, nil
-  for index = 1, #shapes do
-    runStart = runStart or shapes[index] == -3 and ids[index]
-    if runStart and shapes[index + 1] ~= -3 then
-      members[#members + 1], members[#members + 2] = '0', deadline .. ' ' .. runStart .. ' ' .. ids[index]
-      runStart = nil
-    end
-  end
-  redis.pcall('ZADD', stem .. ':requests', unpack(members))
+  --@include redis/lua/publish-requests
 end
 
 local receipt = table.concat(ids, ' ')
-call('HSET', receiptsKey, 'sequence', sequence, slot, receipt)
+call('HSET', receiptsKey, 'sequence', sequence, slot, receipt, 'run', lastRun or '')
 call('PEXPIRE', receiptsKey, rememberMs)
 return stored > 0 and receipt or '+' .. receipt
