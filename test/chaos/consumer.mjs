@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NestFactory } from '@nestjs/core';
 import { RedisMqServer, RejectMessageException } from 'nestjs-redis-mq';
-import { eventModule } from '../faults/support/plain-module.mjs';
+import { eventModule } from '../support/plain-module.mjs';
 import { openLedger } from './ledger.mjs';
 import { ATTEMPTS, fateOf, groupsOf, LANES, LEASE_MS, MODES } from './plan.mjs';
 

@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { Child } from '../faults/support/child.js';
+import { Child } from '../support/child.js';
 import type { TcpProxy } from '../support/proxy.js';
 import { clock } from './ledger.mjs';
 

@@ -3,8 +3,7 @@ import { once } from 'node:events';
 import { existsSync, rmSync } from 'node:fs';
 import path from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
-import { until } from '../support/wait.js';
-import { World } from '../support/world.js';
+import { until, World } from '../support/index.js';
 import { PAGES, readPage, ROOT, writeProject } from './snippets.js';
 
 describe('the code in the docs', () => {

@@ -6,10 +6,10 @@ import {
   eventsOf,
   inModes,
   NO_BACKOFF,
+  onEvent,
+  range,
   STORED_MODES,
-} from '../conformance/mode-world.js';
-import { onEvent } from '../support/app.js';
-import { range } from '../support/world.js';
+} from '../support/index.js';
 
 const batch = { size: 500, waitMs: 20_000 };
 
@@ -23,7 +23,7 @@ inModes(STORED_MODES, (world) => {
       const service = await world.create([onEvent('click', down, { batch })], {
         retry: { attempts, initialMs: 3_600_000 },
       });
-      const ended = eventsOf(service, 'retry');
+      const ended = eventsOf(service.server, 'retry');
       service.server.on('deadLetter', (event) => ended.push({ ...event, delayMs: 0 }));
       await service.app.listen();
       await ended.count(500);
@@ -59,7 +59,7 @@ inModes(STORED_MODES, (world) => {
       [onEvent('click', store, { batch: { size: 500, waitMs: 20 } })],
       { retry: { attempts: 1, ...NO_BACKOFF } },
     );
-    const dead = eventsOf(service, 'deadLetter');
+    const dead = eventsOf(service.server, 'deadLetter');
     await service.app.listen();
     await world.finish('click', service);
     expect(ascending(handled)).toEqual(range(500).filter((n) => !isBad(n)));

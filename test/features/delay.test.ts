@@ -1,10 +1,20 @@
 import { describe, expect, test } from '@jest/globals';
+import { RedisMqRecordBuilder } from 'nestjs-redis-mq';
 import type { RedisMqContext } from 'nestjs-redis-mq';
 import { lastValueFrom } from 'rxjs';
-import { onEvent } from '../support/app.js';
-import { Recorder, until } from '../support/wait.js';
-import { range, World } from '../support/world.js';
-import { emit, emitAll, eventsOf, record, STORED_MODES } from './support.js';
+import {
+  emit,
+  emitAll,
+  eventsOf,
+  inModes,
+  onEvent,
+  range,
+  record,
+  Recorder,
+  STORED_MODES,
+  until,
+  World,
+} from '../support/index.js';
 
 describe.each(STORED_MODES)('delay on %s', (mode) => {
   const world = new World({ mode });
@@ -135,5 +145,21 @@ describe.each(STORED_MODES)('delay on %s', (mode) => {
   test('a request cannot be delayed', async () => {
     const reply = lastValueFrom(world.client().send('job', record(1).setDelay(5).build()));
     await expect(reply).rejects.toThrow(/cannot be delayed/);
+  });
+});
+
+inModes(STORED_MODES, (world) => {
+  test('a delayed message still arrives after one attempt to queue it has failed', async () => {
+    const seen = new Recorder();
+    const errors = eventsOf(
+      (await world.serve([onEvent('order', (n) => seen.push(n))])).server,
+      'error',
+    );
+    const { client } = world.redis;
+    await world.emit('order', new RedisMqRecordBuilder(1).setDelay(500).build());
+    await client.set('order', 'in the way');
+    await errors.count(1);
+    await client.del('order');
+    expect(await seen.count(1)).toEqual([1]);
   });
 });

@@ -1,10 +1,19 @@
 import { describe, expect, test } from '@jest/globals';
 import type { RedisMqContext } from 'nestjs-redis-mq';
 import { lastValueFrom } from 'rxjs';
-import { onEvent, onRequest } from '../support/app.js';
-import { Recorder, until } from '../support/wait.js';
-import { World } from '../support/world.js';
-import { emit, eventsOf, record, STORED_MODES } from './support.js';
+import {
+  emit,
+  eventsOf,
+  inModes,
+  onEvent,
+  onRequest,
+  QUEUE,
+  record,
+  Recorder,
+  STORED_MODES,
+  until,
+  World,
+} from '../support/index.js';
 
 const retry = { initialMs: 10, maxMs: 50, attempts: 1000 };
 
@@ -75,5 +84,51 @@ describe.each(STORED_MODES)('forward on %s', (mode) => {
     const dead = eventsOf(server, 'deadLetter');
     await emit(world.client(), 'job', 1);
     expect((await dead.count(1))[0]?.error.message).toMatch(/BigInt/);
+  });
+});
+
+describe('on streams', () => {
+  const world = new World();
+
+  async function routeTwice(
+    rerun: (restart: () => Promise<unknown>, stop: () => Promise<void>) => Promise<unknown>,
+  ) {
+    const seen = new Recorder();
+    let release = 'bad';
+    await world.serve([onEvent('next', (data) => seen.push(data), { idempotent: true })], {
+      group: 'other',
+    });
+    const start = () =>
+      world.serve([onEvent('job', (n, context) => context.forward('next', `${release} ${n}`))]);
+    const { app } = await start();
+    await world.emitJobs([1, 2], world.client());
+    await seen.count(2);
+    await world.admin().drained(QUEUE);
+    release = 'good';
+    await rerun(start, () => app.close());
+    expect(await seen.count(4)).toEqual(['bad 1', 'bad 2', 'good 1', 'good 2']);
+  }
+
+  test('forwards arrive again after a seek, even at an idempotent handler', () =>
+    routeTwice(() => world.admin().seek({ ...QUEUE, to: 'oldest' })));
+
+  test('and after the group was removed and made anew', () =>
+    routeTwice(async (restart, stop) => {
+      await stop();
+      await world.admin().removeGroup(QUEUE);
+      await restart();
+    }));
+});
+
+inModes(STORED_MODES, (world) => {
+  test('a forward waits for `confirm`', async () => {
+    const service = await world.serve(
+      [onEvent('job', (_, context) => context.forward('next', 1))],
+      { confirm: { fsync: true } },
+    );
+    const retries = eventsOf(service.server, 'retry');
+    await world.emit('job', 1);
+    // This Redis has no append-only file.
+    expect(await retries.count(1)).toMatchObject([{ error: { code: 'UNCONFIRMED' } }]);
   });
 });

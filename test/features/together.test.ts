@@ -1,10 +1,16 @@
 import { describe, expect, test } from '@jest/globals';
 import type { RedisMqClient, RedisMqContext } from 'nestjs-redis-mq';
-import { onEvent } from '../support/app.js';
-import { startCluster } from '../support/cluster.js';
-import { Recorder, until } from '../support/wait.js';
-import { range, World } from '../support/world.js';
-import { emitAll, record, STORED_MODES } from './support.js';
+import {
+  emitAll,
+  onEvent,
+  range,
+  record,
+  Recorder,
+  startCluster,
+  STORED_MODES,
+  until,
+  World,
+} from '../support/index.js';
 
 const COUNT = 300;
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { RedisMqAdmin, RedisMqRecordBuilder } from 'nestjs-redis-mq';
+import { RedisMqRecordBuilder } from 'nestjs-redis-mq';
 import type { RedisMqClientOptions } from 'nestjs-redis-mq';
 import { lastValueFrom, of } from 'rxjs';
 import {
@@ -7,16 +7,18 @@ import {
   eventsOf,
   failureOf,
   inModes,
-  ModeWorld,
   NO_BACKOFF,
-} from '../conformance/mode-world.js';
-import { onEvent, onRequest } from '../support/app.js';
-import { Recorder, until } from '../support/wait.js';
-import { range } from '../support/world.js';
+  onEvent,
+  onRequest,
+  range,
+  Recorder,
+  until,
+  World,
+} from '../support/index.js';
 
 const fallback = ['list'] as const;
 const listener = [onEvent('order', () => {})];
-const emit = (world: ModeWorld, options: RedisMqClientOptions, data: unknown = 1) =>
+const emit = (world: World, options: RedisMqClientOptions, data: unknown = 1) =>
   lastValueFrom(world.client(options).emit('order', data));
 const conflict = (message: RegExp) => ({
   code: 'CONFLICT',
@@ -24,7 +26,7 @@ const conflict = (message: RegExp) => ({
 });
 
 /** The URL of a user who may do everything except what `rules` take away. */
-async function userWithout(world: ModeWorld, ...rules: string[]) {
+async function userWithout(world: World, ...rules: string[]) {
   const name = rules.join('').replace(/\W/g, '');
   await world.redis.client.call(
     'ACL',
@@ -47,7 +49,7 @@ inModes(['list'], (world) => {
     const failing = onEvent('order', () => Promise.reject(new Error('down')));
     const options = { connection, retry: { attempts: 2, ...NO_BACKOFF } };
     const service = await world.serve([failing, onRequest('ask', () => of(1, 2))], options);
-    const dead = eventsOf(service, 'deadLetter');
+    const dead = eventsOf(service.server, 'deadLetter');
     await emit(world, { connection }, new RedisMqRecordBuilder(1).setId('a').setDelay(1).build());
     expect(await dead.count(1)).toMatchObject([{ id: 'a', attempt: 2 }]);
     expect(await world.send('ask', {}, world.client({ connection }))).toEqual([1, 2]);
@@ -92,8 +94,7 @@ inModes(['list'], (world) => {
   test('once the old group is removed, another gets what still waits', async () => {
     await (await world.serve(listener, { group: 'old' })).app.close();
     await world.emit('order', 1);
-    const admin = new RedisMqAdmin({ connection: world.redis.url, mode: 'list' });
-    world.defer(() => admin.close());
+    const admin = world.admin({ mode: 'list' });
     await admin.removeGroup({ pattern: 'order', group: 'old', force: true });
     const seen = new Recorder();
     await world.serve([onEvent('order', (n) => seen.push(n))], { group: 'new' });
@@ -107,7 +108,7 @@ describe('a Redis without the stream commands', () => {
     name,
     '',
   ]);
-  const world = new ModeWorld('streams', { args });
+  const world = new World({ mode: 'streams' }, { args });
 
   test('with a fallback, both sides use a list and say so once', async () => {
     await world.serve([...listener, onRequest('ask', () => 1)], { fallback });
@@ -134,7 +135,7 @@ describe('a Redis without the stream commands', () => {
 });
 
 describe('a Redis that lacks only XAUTOCLAIM', () => {
-  const world = new ModeWorld('streams', { args: ['--rename-command', 'XAUTOCLAIM', ''] });
+  const world = new World({ mode: 'streams' }, { args: ['--rename-command', 'XAUTOCLAIM', ''] });
 
   test('a producer that comes first falls back too, though it could write a stream', async () => {
     await emit(world, { fallback });
@@ -145,7 +146,7 @@ describe('a Redis that lacks only XAUTOCLAIM', () => {
 });
 
 describe('agreeing on a mode', () => {
-  const world = new ModeWorld('streams');
+  const world = new World({ mode: 'streams' });
 
   test('a fallback is not used while the first mode works', async () => {
     await emit(world, { fallback });

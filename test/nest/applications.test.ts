@@ -13,15 +13,22 @@ import { Redis } from 'ioredis';
 import { REDIS_MQ, RedisMqClient, RedisMqServer } from 'nestjs-redis-mq';
 import type { RedisMqContext } from 'nestjs-redis-mq';
 import { map } from 'rxjs';
-import { ALL_MODES, eventsOf, failureOf, inModes } from '../conformance/mode-world.js';
-import type { ModeWorld } from '../conformance/mode-world.js';
-import { moduleWith, onEvent, onRequest } from '../support/app.js';
-import type { Method } from '../support/app.js';
-import { HOST, reservePort } from '../support/ports.js';
-import { Recorder } from '../support/wait.js';
-import { range } from '../support/world.js';
+import {
+  ALL_MODES,
+  eventsOf,
+  failureOf,
+  HOST,
+  inModes,
+  moduleWith,
+  onEvent,
+  onRequest,
+  range,
+  Recorder,
+  reservePort,
+} from '../support/index.js';
+import type { Method, World } from '../support/index.js';
 
-async function hybrid(world: ModeWorld, ...args: Parameters<typeof moduleWith>) {
+async function hybrid(world: World, ...args: Parameters<typeof moduleWith>) {
   const app = await NestFactory.create(moduleWith(...args), { logger: world.logger });
   world.defer(() => app.close());
   const connect = (options = {}, inheritAppConfig = false) => {
@@ -262,7 +269,7 @@ inModes(['streams'], (world) => {
     const service = await world.serve([onEvent('order', (n) => seen.push(n))], {
       retry: { initialMs: 0 },
     });
-    const retries = eventsOf(service, 'retry');
+    const retries = eventsOf(service.server, 'retry');
     service.server.setOnProcessingStartHook((_, context, done) => {
       if (context.getAttempt() === 1) throw new Error('start hook');
       return done();
@@ -279,7 +286,7 @@ inModes(['streams'], (world) => {
   test('a listener that throws is logged, and the others still hear the event', async () => {
     const service = await world.serve([onEvent('order', () => Promise.reject(new Error('down')))]);
     service.server.on('retry', () => Promise.reject(new Error('listener')));
-    const retries = eventsOf(service, 'retry');
+    const retries = eventsOf(service.server, 'retry');
     await world.emit('order', 1);
     await retries.count(1);
     expect(await world.logs.count(2)).toContainEqual(expect.stringContaining('"retry" event'));

@@ -5,8 +5,7 @@ import { promisify } from 'node:util';
 import { expect, test } from '@jest/globals';
 import { build } from 'esbuild';
 import type { Plugin } from 'esbuild';
-import { Sandbox } from '../support/sandbox.js';
-import { World } from '../support/world.js';
+import { Sandbox, World } from '../support/index.js';
 
 const world = new World();
 const root = path.join(import.meta.dirname, '..', '..');
@@ -32,10 +31,7 @@ async function outputWith(isCopied: (specifier: string) => boolean) {
   world.defer(() => sandbox.remove());
   const inside = (name: string) => path.join(sandbox.dir, name);
   fs.symlinkSync(path.join(root, 'node_modules'), inside('node_modules'));
-  fs.copyFileSync(
-    path.join(root, 'test/faults/support/plain-module.mjs'),
-    inside('plain-module.mjs'),
-  );
+  fs.copyFileSync(path.join(root, 'test/support/plain-module.mjs'), inside('plain-module.mjs'));
   fs.writeFileSync(inside('app.mjs'), APP);
   const externals: Plugin = {
     name: 'externals',

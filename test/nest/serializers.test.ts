@@ -3,9 +3,15 @@ import { deserialize, serialize } from 'node:v8';
 import { expect, test } from '@jest/globals';
 import { RedisMqRecordBuilder } from 'nestjs-redis-mq';
 import { lastValueFrom, of } from 'rxjs';
-import { ALL_MODES, failureOf, inModes, STORED_MODES } from '../conformance/mode-world.js';
-import { onEvent, onRequest } from '../support/app.js';
-import { Recorder } from '../support/wait.js';
+import {
+  ALL_MODES,
+  failureOf,
+  inModes,
+  onEvent,
+  onRequest,
+  Recorder,
+  STORED_MODES,
+} from '../support/index.js';
 
 const codec = (write: (packet: any) => unknown, read: (value: any) => unknown) => ({
   serializer: { serialize: write },

@@ -1,7 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { Logger } from '@nestjs/common';
-import { onEvent, onRequest } from '../support/app.js';
-import { range, World } from '../support/world.js';
+import { onEvent, onRequest, range, World } from '../support/index.js';
 
 const methods = [onEvent('order', () => {}), onRequest({ cmd: 'sum' }, () => 1)];
 

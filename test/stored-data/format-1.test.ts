@@ -1,10 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
-import { RedisMqAdmin } from 'nestjs-redis-mq';
 import type { RedisMqContext } from 'nestjs-redis-mq';
-import { emit, record, STORED_MODES } from '../features/support.js';
-import { onEvent } from '../support/app.js';
-import { World } from '../support/world.js';
+import { emit, onEvent, record, STORED_MODES, World } from '../support/index.js';
 
 const dumps: Record<string, string> = JSON.parse(
   readFileSync(new URL('format-1.json', import.meta.url), 'utf8'),
@@ -18,8 +15,7 @@ describe.each(STORED_MODES)('what format version 1 left on %s', (mode) => {
       await world.redis.client.restore(key, 0, Buffer.from(dump, 'base64'));
     }
     const prefix = `${mode}:`;
-    const admin = new RedisMqAdmin({ connection: world.redis.url, prefix });
-    world.defer(() => admin.close());
+    const admin = world.admin({ prefix });
     const plain = { pattern: 'plain', group: 'orders' };
 
     const { items } = await admin.deadLetters(plain);

@@ -1,55 +1,39 @@
 import { expect } from '@jest/globals';
-import { RedisMqAdmin, RejectMessageException } from 'nestjs-redis-mq';
-import type {
-  RedisMqAdminOptions,
-  RedisMqClientOptions,
-  RedisMqQueueStats,
-  RedisMqServerOptions,
-} from 'nestjs-redis-mq';
-import { lastValueFrom } from 'rxjs';
+import type { RedisMqQueueStats, RedisMqServerOptions } from 'nestjs-redis-mq';
 import { onEvent } from './app.js';
+import { ORDERS, QUEUE } from './constants.js';
+import { poison } from './handlers.js';
+import type { Harness } from './harness.js';
 import { until } from './wait.js';
-import { World } from './world.js';
 
-export const QUEUE = { pattern: 'job', group: 'test' };
-
-/** A handler that makes a dead letter of its message, with the payload as the reason. */
-export function poison(data: unknown): never {
-  throw new RejectMessageException(String(data));
+/** Leaves `QUEUE` with no consumer, with a dead letter for each of `payloads`. */
+export async function abandon(
+  world: Harness,
+  payloads: unknown[] = [],
+  options: RedisMqServerOptions = {},
+) {
+  const { mode, connection = world.redis.url, group = 'test' } = options;
+  const { app } = await world.serve([onEvent('job', poison)], options);
+  const ids = await world.emitJobs(payloads, world.client({ mode, connection }));
+  await world.admin({ connection }).drained({ ...QUEUE, group });
+  await app.close();
+  return ids;
 }
 
-/** A World with the steps that the admin's and the CLI's tests share. All concern `QUEUE`. */
-export class AdminWorld extends World {
-  admin(options: RedisMqAdminOptions = {}) {
-    const admin = new RedisMqAdmin({ connection: this.redis.url, ...options });
-    this.defer(() => admin.close());
-    return admin;
-  }
+/** Waits for these figures of `QUEUE`, and shows the last ones if they do not come. */
+export async function expectStats(world: Harness, expected: Partial<RedisMqQueueStats>) {
+  const admin = world.admin();
+  const read = async () => (await admin.stats(QUEUE))[0]!;
+  const matches = (row: object) =>
+    Object.entries(expected).every(([name, value]) => Reflect.get(row, name) === value);
+  await until(async () => matches(await read()), { timeoutMs: 25_000 }).catch(async (error) => {
+    expect(await read()).toMatchObject(expected);
+    throw error;
+  });
+}
 
-  emit(payloads: unknown[], options: RedisMqClientOptions = {}, pattern: unknown = 'job') {
-    const client = this.client(options);
-    return Promise.all(payloads.map((data) => lastValueFrom(client.emit<string>(pattern, data))));
-  }
-
-  /** Leaves a group that has no consumer, with a dead letter for each of `payloads`. */
-  async abandon(payloads: unknown[] = [], options: RedisMqServerOptions = {}) {
-    const { mode, connection = this.redis.url, group = 'test' } = options;
-    const { app } = await this.serve([onEvent('job', poison)], options);
-    const ids = await this.emit(payloads, { mode, connection });
-    await this.admin({ connection }).drained({ ...QUEUE, group });
-    await app.close();
-    return ids;
-  }
-
-  /** Waits for these figures, and shows the last ones if they do not come. */
-  async expectStats(expected: Partial<RedisMqQueueStats>) {
-    const admin = this.admin();
-    const read = async () => (await admin.stats(QUEUE))[0]!;
-    const matches = (row: object) =>
-      Object.entries(expected).every(([name, value]) => Reflect.get(row, name) === value);
-    await until(async () => matches(await read()), { timeoutMs: 25_000 }).catch(async (error) => {
-      expect(await read()).toMatchObject(expected);
-      throw error;
-    });
-  }
+/** The dead letters of `ORDERS`, once the group has finished every message. */
+export async function deadOrders(world: Harness, group = ORDERS.group) {
+  await world.owes(ORDERS.pattern, 0, group);
+  return world.deadLetters({ ...ORDERS, group });
 }

@@ -1,20 +1,13 @@
-import { RedisMqAdmin, RedisMqRecordBuilder } from 'nestjs-redis-mq';
+import { RedisMqRecordBuilder } from 'nestjs-redis-mq';
 import { firstValueFrom } from 'rxjs';
 import { onEvent } from './app.js';
+import { ORDERS } from './constants.js';
+import type { Harness } from './harness.js';
 import { Recorder, until } from './wait.js';
-import type { World } from './world.js';
-
-export const ORDERS = { pattern: 'order', group: 'test' };
-
-export function adminOf(world: World, connection = world.redis.url) {
-  const admin = new RedisMqAdmin({ connection });
-  world.defer(() => admin.close());
-  return admin;
-}
 
 /** A dead letter for each payload, failed with its `why`. When they are replayed, they succeed. */
-export async function withDeadLetters(world: World, payloads: object[], queue = ORDERS) {
-  const admin = adminOf(world);
+export async function withDeadLetters(world: Harness, payloads: object[], queue = ORDERS) {
+  const admin = world.admin();
   const replayed = new Recorder();
   let isFixed = false;
   const handle = (data: any) => {

@@ -1,0 +1,1 @@
+export { World as ConnectingWorld, echo, everything } from '../support/index.js';
