@@ -20,14 +20,15 @@ export type {
   RedisMqConsumeOptions,
   RedisMqHandlerOptions,
   RedisMqMode,
+  RedisMqRecordOptions,
 } from './core/options.js';
 export { RedisMqClient } from './nest/client.js';
 export type { RedisMqClientOptions } from './nest/client.js';
 export { RedisMqContext } from './nest/context.js';
 export { RejectMessageException, RetryLaterException } from './nest/exceptions.js';
-export { RedisMqRecordBuilder } from './nest/record.js';
-export type { RedisMqRecord, RedisMqRecordOptions } from './nest/record.js';
+export { RedisMqRecordBuilder } from './producer/record.js';
+export type { RedisMqRecord } from './producer/record.js';
 export { REDIS_MQ, RedisMqServer } from './nest/server.js';
 export type { RedisMqServerOptions, RedisMqServerState } from './nest/server.js';
 export { RedisMqAdmin } from './nest/admin.js';
-export type * from './admin/types.js';
+export type * from './core/admin-types.js';

@@ -5,7 +5,7 @@ import path from 'node:path';
 import writeGenerated from './write-generated.mjs';
 
 const lib = path.join(import.meta.dirname, '..', 'lib');
-const target = path.join(lib, 'redis', 'lua.generated.ts');
+const target = path.join(lib, 'store', 'lua.generated.ts');
 
 export default function embedLua() {
   fs.mkdirSync(path.dirname(target), { recursive: true });

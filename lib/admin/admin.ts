@@ -1,18 +1,19 @@
-import { invalid, isRecord } from '../core/checks.js';
-import { adminSettings } from '../core/settings.js';
-import { DeadLetters } from './dead-letters.js';
+import { invalid, isRecord, parse, timerMs } from '../core/checks.js';
+import { adminSettings } from '../setup/settings.js';
+import { DeadLetters } from '../features/dead-letters/admin.js';
 import { doctor } from './doctor.js';
 import { drained } from './drained.js';
 import { removeGroup, seek, setPaused } from './groups.js';
-import { decoderWith } from './messages.js';
-import type { Decode, Deserializer } from './messages.js';
-import { check, timerMs } from './requests.js';
+import { decoderWith } from '../store/stored-message.js';
+import type { Decode } from '../store/stored-message.js';
+import type { Deserializer } from '../core/message.js';
+import { check } from './requests.js';
 import { Stats } from './stats.js';
-import { Store } from './store.js';
+import { AdminStore } from '../store/admin-store.js';
 import { findGroup, findPattern } from './survey.js';
 import type { Group, StoredModeName } from './survey.js';
 import { tail } from './tail.js';
-import type * as Api from './types.js';
+import type * as Api from '../core/admin-types.js';
 
 const STEP_TIMEOUT_MS = 10_000;
 const DRAIN_TIMEOUT_MS = 30_000;
@@ -20,7 +21,7 @@ const PAGE_LIMIT = 100;
 
 /** The operations API. `RedisMqAdmin` adds the one thing that takes Nest: the text of a pattern. */
 export abstract class Admin {
-  private readonly store: Store;
+  private readonly store: AdminStore;
   private readonly counts: Stats;
   private readonly dead: DeadLetters;
   private readonly decode: Decode;
@@ -31,7 +32,8 @@ export abstract class Admin {
     const isObject = isRecord(options);
     const { timeoutMs, ...common } = isObject ? options : {};
     const settings = adminSettings(isObject ? common : options);
-    this.store = new Store(settings, timerMs(timeoutMs ?? STEP_TIMEOUT_MS, 'timeoutMs'));
+    const stepTimeoutMs = parse(timerMs(1), timeoutMs ?? STEP_TIMEOUT_MS, 'timeoutMs');
+    this.store = new AdminStore(settings, stepTimeoutMs);
     this.decode = decoderWith(options.deserializer as Deserializer | undefined);
     this.ownMode = settings.modes[0] === 'list' ? 'list' : 'streams';
     this.counts = new Stats(this.store);

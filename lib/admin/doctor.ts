@@ -3,9 +3,9 @@ import { STALL_FIX } from '../core/stall.js';
 import { findObstacle } from '../modes/probe.js';
 import { mayEvict, readMemory } from '../redis/memory.js';
 import type { MemoryInfo } from '../redis/memory.js';
-import type { Store } from './store.js';
+import type { AdminStore } from '../store/admin-store.js';
 import type { StoredModeName } from './survey.js';
-import type { RedisMqFinding, RedisMqQueueStats } from './types.js';
+import type { RedisMqFinding, RedisMqQueueStats } from '../core/admin-types.js';
 
 /** A backlog this old is no longer a burst. */
 const OLD_BACKLOG_MS = 5 * 60_000;
@@ -20,7 +20,7 @@ const problem = (message: string, fix: string): Verdict => ({ level: 'problem', 
 
 /** Looks for what would lose messages or stop them. It changes nothing. */
 export async function doctor(
-  store: Store,
+  store: AdminStore,
   readStats: () => Promise<RedisMqQueueStats[]>,
   ownMode: StoredModeName,
 ): Promise<RedisMqFinding[]> {
@@ -41,7 +41,7 @@ export async function doctor(
   return [...ofNodes.flat(), ...ofAcl, ...ofQueues];
 }
 
-async function examineNode(store: Store, subject: string): Promise<RedisMqFinding[]> {
+async function examineNode(store: AdminStore, subject: string): Promise<RedisMqFinding[]> {
   const link = store.connections.links().find(({ address }) => address === subject);
   if (link === undefined) return [];
   try {
@@ -108,7 +108,7 @@ function judgeMemory({ usedBytes, maxBytes }: MemoryInfo): Verdict {
 }
 
 async function examineAcl(
-  store: Store,
+  store: AdminStore,
   mode: StoredModeName,
   pattern: string,
 ): Promise<RedisMqFinding> {

@@ -3,7 +3,7 @@ import { hasCode, RedisMqError } from '../core/errors.js';
 import { waitAtMost } from '../core/timing.js';
 import { measure } from './stats.js';
 import type { Measure } from './stats.js';
-import type { Store } from './store.js';
+import type { AdminStore } from '../store/admin-store.js';
 import { findGroup, nameOf } from './survey.js';
 import type { Group } from './survey.js';
 
@@ -15,7 +15,7 @@ export interface DrainRequest extends Pick<Group, 'pattern' | 'group'> {
 }
 
 /** Resolves once the group has nothing left to do. The group may appear only during the wait. */
-export async function drained(store: Store, request: DrainRequest): Promise<void> {
+export async function drained(store: AdminStore, request: DrainRequest): Promise<void> {
   const timeout = (reason: string): RedisMqError =>
     new RedisMqError(
       'TIMEOUT',

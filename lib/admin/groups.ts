@@ -1,19 +1,19 @@
 import { hasCode, RedisMqError } from '../core/errors.js';
-import { Script } from '../redis/script.js';
+import { Script } from '../store/script.js';
 import { measure } from './stats.js';
 import type { Stats } from './stats.js';
-import type { Store } from './store.js';
+import type { AdminStore } from '../store/admin-store.js';
 import { nameOf, scriptPerMode } from './survey.js';
 import type { Group } from './survey.js';
-import type { RedisMqQueueStats } from './types.js';
+import type { RedisMqQueueStats } from '../core/admin-types.js';
 
-const PAUSE = new Script('admin/lua/pause');
-const SEEK = new Script('admin/lua/seek');
-const REMOVE_GROUP = scriptPerMode('admin/lua/remove-group');
+const PAUSE = Script.of('admin/pause');
+const SEEK = Script.of('admin/seek');
+const REMOVE_GROUP = scriptPerMode('admin/remove-group');
 
 const SCAN_STEP = 1000;
 
-export async function setPaused(store: Store, group: Group, isPaused: boolean): Promise<void> {
+export async function setPaused(store: AdminStore, group: Group, isPaused: boolean): Promise<void> {
   if (group.survey.foreignGroups.includes(group.group)) {
     throw new RedisMqError(
       'UNSUPPORTED',
@@ -24,7 +24,7 @@ export async function setPaused(store: Store, group: Group, isPaused: boolean): 
 }
 
 /** `from` is the first id to deliver, or "$". */
-export async function seek(store: Store, group: Group, from: string): Promise<void> {
+export async function seek(store: AdminStore, group: Group, from: string): Promise<void> {
   if (group.survey.mode === 'list') {
     throw new RedisMqError(
       'UNSUPPORTED',
@@ -39,7 +39,7 @@ export const describeCounts = (row: RedisMqQueueStats): string =>
   `${row.delayed} delayed and ${row.dead} dead`;
 
 export async function removeGroup(
-  store: Store,
+  store: AdminStore,
   stats: Stats,
   group: Group,
   force: boolean,
@@ -62,19 +62,14 @@ export async function removeGroup(
     );
   }
   const request = { departed: Object.keys(counts.leases) };
-  let donePrefix: string | undefined;
-  while (donePrefix === undefined) {
-    ({ donePrefix } = await store.ask<{ donePrefix?: string }>(
-      REMOVE_GROUP[row.mode],
-      group,
-      request,
-    ));
-  }
-  await forgetFinishedIds(store, donePrefix);
+  let step: { isRemoved: boolean; leftovers?: string[] };
+  do step = await store.ask(REMOVE_GROUP[row.mode], group, request);
+  while (!step.isRemoved);
+  for (const prefix of step.leftovers ?? []) await removeUnlisted(store, prefix);
 }
 
-/** Nothing lists an idempotent handler's records. They expire, so a user without SCAN may skip this. */
-async function forgetFinishedIds(store: Store, prefix: string): Promise<void> {
+/** Such keys expire, so a user without SCAN may skip this. */
+async function removeUnlisted(store: AdminStore, prefix: string): Promise<void> {
   const match = `${prefix.replace(/[\\*?[\]]/g, '\\$&')}*`;
   let cursor = '0';
   try {

@@ -1,31 +1,20 @@
 import * as is from '../core/checks.js';
-import { MAX_TIMER_MS } from '../core/timing.js';
-import type { RedisMqProgress } from './types.js';
+import type { RedisMqProgress } from '../core/admin-types.js';
 
 const MAX_ID_PART = 2n ** 64n - 1n;
 const ISO_TIME = /^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?$/;
 
-export const timerMs = is.wholeNumber(1, MAX_TIMER_MS);
-
-const pattern: is.Check<unknown> = (value) => value;
-
+const pattern = is.where('is required', () => true);
 const ids = is.listOf(is.text);
+const signal = is.withMethod<AbortSignal>('throwIfAborted');
+const onProgress = is.func<(progress: RedisMqProgress) => void>('must be a function');
 
-const cursor: is.Check<string> = (value, path) => {
-  if (typeof value === 'string' && /^\d{1,15}$/.test(value)) return value;
-  throw is.invalid(path, 'must be the cursor of an earlier page');
-};
-
-const onProgress: is.Check<(progress: RedisMqProgress) => void> = (value, path) => {
-  if (typeof value === 'function') return value as () => void;
-  throw is.invalid(path, 'must be a function');
-};
-
-const signal: is.Check<AbortSignal> = (value, path) =>
-  is.withMethod('throwIfAborted')(value, path) as AbortSignal;
+const cursor = is.where<string>('must be the cursor of an earlier page', (value) => {
+  return typeof value === 'string' && /^\d{1,15}$/.test(value);
+});
 
 // Redis's JSON parser rejects a lone surrogate, and stored errors have had theirs replaced.
-const errorText: is.Check<string> = (value, path) => Buffer.from(is.name(value, path)).toString();
+const errorText = is.readBy('', (value) => is.parse(is.name, value, 'error').toWellFormed());
 
 function timeOf(value: unknown): number {
   if (typeof value === 'number') return value;
@@ -37,8 +26,12 @@ function timeOf(value: unknown): number {
   return (new Date(day).toJSON() as string | null)?.startsWith(day) ? Date.parse(value) : NaN;
 }
 
+const NOT_A_POSITION =
+  'must be a Date, epoch milliseconds, an ISO 8601 time such as 2027-01-31T08:00:00Z, ' +
+  'a stream id such as 1801382400000-0, "oldest" or "newest"';
+
 /** Gives the first stream id to deliver, or "$" for whatever comes next. */
-const position: is.Check<string> = (value, path) => {
+const position = is.readBy(NOT_A_POSITION, (value) => {
   if (value === 'oldest') return '0-0';
   if (value === 'newest') return '$';
   if (typeof value === 'string' && /^\d+-\d+$/.test(value)) {
@@ -46,29 +39,21 @@ const position: is.Check<string> = (value, path) => {
     if (parts.every((part) => part <= MAX_ID_PART)) return parts.join('-');
   }
   const time = timeOf(value);
-  if (Number.isSafeInteger(time) && time >= 0) return `${time}-0`;
-  throw is.invalid(
-    path,
-    'must be a Date, epoch milliseconds, an ISO 8601 time such as 2027-01-31T08:00:00Z, ' +
-      'a stream id such as 1801382400000-0, "oldest" or "newest"',
-  );
-};
+  return Number.isSafeInteger(time) && time >= 0 ? `${time}-0` : null;
+});
 
-/** Like `is.shape`, where the options in `required` must be given. */
-function request<Shape extends Record<string, is.Check<unknown>>, Name extends keyof Shape = never>(
-  checks: Shape,
-  ...required: (Name & string)[]
-): (value: unknown) => { [Key in keyof Shape]?: ReturnType<Shape[Key]> } & {
-  [Key in Name]: ReturnType<Shape[Key]>;
-} {
-  const check = is.shape(checks);
+function request<Shape extends Record<string, is.Schema>, Name extends keyof Shape = never>(
+  members: Shape,
+  ...required: Name[]
+): (value: unknown) => is.Infer<ReturnType<typeof is.shape<Shape, Name>>> {
+  const schema = is.shape(members, required);
   return (value) => {
-    const checked = check(value, '');
     // Elsewhere null means "not set", which here would select every dead letter.
-    if ('ids' in checks && (value as { ids?: unknown }).ids === null) ids(null, 'ids');
-    const missing = required.find((name) => !(name in checked));
-    if (missing !== undefined) throw is.invalid(missing, 'is required');
-    return checked as never;
+    if ('ids' in members && (value as { ids?: unknown } | undefined)?.ids === null) {
+      is.parse(is.shape(members), value);
+      is.parse(ids, null, 'ids');
+    }
+    return is.parse(schema, value);
   };
 }
 
@@ -91,6 +76,10 @@ export const check = {
   discard: request({ ...SELECTION, all: is.flag }, 'pattern', 'group'),
   seek: request({ ...QUEUE, to: position }, 'pattern', 'group', 'to'),
   removeGroup: request({ ...QUEUE, force: is.flag }, 'pattern', 'group'),
-  drained: request({ ...QUEUE, timeoutMs: timerMs, includeDelayed: is.flag }, 'pattern', 'group'),
+  drained: request(
+    { ...QUEUE, timeoutMs: is.timerMs(1), includeDelayed: is.flag },
+    'pattern',
+    'group',
+  ),
   tail: request({ pattern, last: is.wholeNumber(0), follow: is.flag, signal }, 'pattern'),
 };

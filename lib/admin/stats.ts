@@ -1,13 +1,14 @@
+import { Readable } from 'node:stream';
 import { hasCode } from '../core/errors.js';
 import { findAbsent, isWatchable } from '../redis/presence.js';
-import type { Store } from './store.js';
+import type { AdminStore } from '../store/admin-store.js';
 import { groupsOf, scriptPerMode, survey } from './survey.js';
 import type { Survey } from './survey.js';
-import type { RedisMqQueueStats } from './types.js';
+import type { RedisMqQueueStats } from '../core/admin-types.js';
 import { UnreadCounter } from './unread.js';
 import type { Extent } from './unread.js';
 
-const MEASURE = scriptPerMode('admin/lua/measure');
+const MEASURE = scriptPerMode('admin/measure');
 
 /** Redis runs what one connection has sent back to back, so this bounds other clients' wait. */
 const PATTERNS_AT_ONCE = 25;
@@ -30,7 +31,7 @@ export interface Measure extends Pick<
   uncounted?: Extent;
 }
 
-export function measure(store: Store, found: Survey, group: string | null): Promise<Measure> {
+export function measure(store: AdminStore, found: Survey, group: string | null): Promise<Measure> {
   const isForeign = group !== null && found.foreignGroups.includes(group);
   return store.ask(MEASURE[found.mode], { pattern: found.pattern, group }, { isForeign });
 }
@@ -40,23 +41,19 @@ export class Stats {
   private readonly unread: UnreadCounter;
   private walks: Promise<unknown> = Promise.resolve();
 
-  constructor(private readonly store: Store) {
+  constructor(private readonly store: AdminStore) {
     this.unread = new UnreadCounter(store);
   }
 
   async ofAll(onlyGroup: string | undefined): Promise<RedisMqQueueStats[]> {
     const { registry } = this.store.connections.keys;
     const patterns = await this.store.command(registry, (redis) => redis.smembers(registry));
-    const rows: RedisMqQueueStats[][] = [];
-    const pending = patterns.sort().entries();
-    const work = async (): Promise<void> => {
-      for (const [index, pattern] of pending) {
-        const found = await survey(this.store, pattern);
-        rows[index] = found ? await this.ofPattern(found, onlyGroup) : [];
-      }
+    const rowsOf = async (pattern: string): Promise<RedisMqQueueStats[]> => {
+      const found = await survey(this.store, pattern);
+      return found ? this.ofPattern(found, onlyGroup) : [];
     };
-    await Promise.all(Array.from({ length: PATTERNS_AT_ONCE }, work));
-    return rows.flat();
+    const rows = Readable.from(patterns.sort()).flatMap(rowsOf, { concurrency: PATTERNS_AT_ONCE });
+    return rows.toArray() as Promise<RedisMqQueueStats[]>;
   }
 
   ofPattern(found: Survey, onlyGroup: string | undefined): Promise<RedisMqQueueStats[]> {

@@ -1,8 +1,11 @@
 import { quote, RedisMqError } from '../core/errors.js';
-import { Script } from '../redis/script.js';
-import type { Store } from './store.js';
+import { FEATURES } from '../features/index.js';
+import { modeOfKeyType } from '../wire/keys.js';
+import { Script } from '../store/script.js';
+import type { AdminStore } from '../store/admin-store.js';
 
-const SURVEY = new Script('admin/lua/survey', 'modes/streams/source');
+const features = FEATURES.flatMap(({ admin }) => admin ?? []);
+const SURVEY = Script.of('admin/survey', { features });
 
 export type StoredModeName = 'streams' | 'list';
 
@@ -25,10 +28,10 @@ export interface Group {
   survey: Survey;
 }
 
-/** One script for each mode, in which `source` stands for the admin's view of that mode. */
+/** One script for each mode, with the features' hooks. */
 export const scriptPerMode = (name: string): Record<StoredModeName, Script> => ({
-  streams: new Script(name, 'admin/lua/streams'),
-  list: new Script(name, 'admin/lua/list'),
+  streams: Script.of(name, { mode: 'streams', features }),
+  list: Script.of(name, { mode: 'list', features }),
 });
 
 export const groupsOf = (found: Survey): string[] => [...found.groups, ...found.foreignGroups];
@@ -37,14 +40,19 @@ export const nameOf = ({ pattern, group }: Pick<Group, 'pattern' | 'group'>): st
   `Group ${quote(group)} of pattern ${quote(pattern)}`;
 
 /** Gives nothing for a pattern of which Redis stores nothing. */
-export async function survey(store: Store, pattern: string): Promise<Survey | undefined> {
-  type Reply = Pick<Survey, 'delayed' | 'due' | 'duplicates'> & { mode?: string };
-  const { mode, ...rest } = await store.ask<Reply>(SURVEY, { pattern, group: null }, {});
+export async function survey(store: AdminStore, pattern: string): Promise<Survey | undefined> {
+  type Reply = Pick<Survey, 'delayed' | 'due' | 'duplicates'> & { keyType: string; mode?: string };
+  const {
+    keyType,
+    mode: agreed,
+    ...rest
+  } = await store.ask<Reply>(SURVEY, { pattern, group: null }, {});
+  const mode = modeOfKeyType(keyType) ?? agreed;
   if (mode !== 'streams' && mode !== 'list') return undefined;
   return { pattern, mode, groups: [], foreignGroups: [], ...rest };
 }
 
-export async function findPattern(store: Store, pattern: string): Promise<Survey> {
+export async function findPattern(store: AdminStore, pattern: string): Promise<Survey> {
   const found = await survey(store, pattern);
   if (found) return found;
   throw new RedisMqError(
@@ -54,7 +62,7 @@ export async function findPattern(store: Store, pattern: string): Promise<Survey
   );
 }
 
-export async function findGroup(store: Store, pattern: string, group: string): Promise<Group> {
+export async function findGroup(store: AdminStore, pattern: string, group: string): Promise<Group> {
   const found = await findPattern(store, pattern);
   const known = groupsOf(found);
   if (known.includes(group)) return { pattern, group, survey: found };

@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { quote, RedisMqError } from '../core/errors.js';
-import { toField } from '../redis/packed-reader.js';
-import { Script } from '../redis/script.js';
-import type { Decode } from './messages.js';
-import type { Store } from './store.js';
+import { toField } from '../wire/packed-reader.js';
+import { Script } from '../store/script.js';
+import type { Decode } from '../store/stored-message.js';
+import type { AdminStore } from '../store/admin-store.js';
 import { findPattern } from './survey.js';
-import type { RedisMqStoredMessage } from './types.js';
+import type { RedisMqStoredMessage } from '../core/admin-types.js';
 
-const TAIL_STREAM = new Script('admin/lua/tail-stream');
-const TAIL_LIST = new Script('admin/lua/tail-list');
+const TAIL_STREAM = Script.of('admin/tail-stream');
+const TAIL_LIST = Script.of('admin/tail-list');
 
 const STEP = 500;
 const POLL_MS = 100;
@@ -24,7 +24,7 @@ export interface TailRequest {
 
 /** Reads a pattern's messages, oldest first, and leaves them where they are. */
 export async function* tail(
-  store: Store,
+  store: AdminStore,
   decode: Decode,
   { pattern, last, follow, signal }: TailRequest,
 ): AsyncGenerator<RedisMqStoredMessage, void> {

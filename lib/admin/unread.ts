@@ -1,8 +1,8 @@
-import { Script } from '../redis/script.js';
-import { rankOf } from '../redis/stream-ids.js';
-import type { Store, Target } from './store.js';
+import { Script } from '../store/script.js';
+import { rankOf } from '../wire/stream-ids.js';
+import type { AdminStore, Target } from '../store/admin-store.js';
 
-const COUNT_ENTRIES = new Script('admin/lua/count-entries');
+const COUNT_ENTRIES = Script.of('admin/count-entries');
 
 const FIRST_STEP = 64;
 const LONGEST_STEP = 1000;
@@ -59,7 +59,7 @@ const isInOrder = (earlier: string, later: string): boolean => rankOf(earlier) <
 export class UnreadCounter {
   private readonly counts = new Map<string, Count>();
 
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: AdminStore) {}
 
   async count(target: Target, extent: Extent): Promise<number> {
     const key = JSON.stringify([target.pattern, target.group]);

@@ -1,7 +1,7 @@
 import cliProgress from 'cli-progress';
 import { Option } from 'commander';
 import type { Command } from 'commander';
-import type { RedisMqDeadLetter, RedisMqReplayRequest } from '../admin/types.js';
+import type { RedisMqDeadLetter, RedisMqReplayRequest } from '../core/admin-types.js';
 import { errorLines, quote } from '../core/errors.js';
 import { groupCommand, wholeNumber } from './arguments.js';
 import { Failure } from './failure.js';

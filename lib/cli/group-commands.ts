@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { describeCounts } from '../admin/groups.js';
 import { check } from '../admin/requests.js';
-import type { RedisMqQueueRef } from '../admin/types.js';
+import type { RedisMqQueueRef } from '../core/admin-types.js';
 import { quote } from '../core/errors.js';
 import { duration, groupCommand } from './arguments.js';
 import { Failure } from './failure.js';

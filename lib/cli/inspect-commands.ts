@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import ms from 'ms';
-import type { RedisMqFinding, RedisMqQueueStats, RedisMqStatsQuery } from '../admin/types.js';
+import type { RedisMqFinding, RedisMqQueueStats, RedisMqStatsQuery } from '../core/admin-types.js';
 import { hasCode, messageOf } from '../core/errors.js';
 import { ignore } from '../core/timing.js';
 import { duration, PATTERN, wholeNumber } from './arguments.js';

@@ -1,11 +1,12 @@
-import { invalidMessage, messageOf } from '../core/errors.js';
+import { messageOf } from '../core/errors.js';
 import { quoteNumbers } from '../core/json.js';
 import { JsonText } from '../core/message.js';
 import type { Outgoing } from '../core/message.js';
 import type { RedisMqMode } from '../core/options.js';
-import { clientSettings } from '../core/settings.js';
-import { encode } from '../nest/outgoing.js';
-import { RedisMqRecordBuilder } from '../nest/record.js';
+import { clientSettings } from '../setup/settings.js';
+import { encode } from '../producer/encoding.js';
+import { RedisMqRecordBuilder } from '../producer/record.js';
+import { checkFlat } from '../wire/envelope.js';
 import { Failure } from './failure.js';
 import type { Payload } from './json-lines.js';
 
@@ -56,24 +57,11 @@ export function checkRecords(payloads: Payload[], flags: RecordFlags, mode: Redi
   for (const { text, line } of payloads) {
     try {
       const { body, isFlat } = encoded(text);
-      if (isFlat) checkFlatBody(body, mode);
+      // A mode checks this too, but only when the messages before this one have left.
+      if (isFlat) checkFlat(body, mode, '--flat');
     } catch (error) {
       if (payloads.length === 1) throw error;
       throw new Failure('usage', `Line ${line}: ${messageOf(error)}`);
     }
-  }
-}
-
-/** A mode checks this too, but only when the messages before this one have left. */
-function checkFlatBody(body: Outgoing['body'], mode: RedisMqMode): void {
-  const hasFields = Array.isArray(body);
-  if (mode === 'streams' && !hasFields) {
-    throw invalidMessage('A stream entry is made of fields, so --flat needs an object.');
-  }
-  if (mode !== 'streams' && hasFields) {
-    throw invalidMessage(`Mode "${mode}" has no fields, so --flat needs a string or a number.`);
-  }
-  if (mode !== 'pubsub' && /^redis-mq:\d+(?: |$)/.test(String(hasFields ? body[0] : body))) {
-    throw invalidMessage('With --flat, "redis-mq:" and a number would be read as an envelope.');
   }
 }

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import type { Readable, Writable } from 'node:stream';
-import type { RedisMqAdminOptions, RedisMqPattern, RedisMqQueueRef } from '../admin/types.js';
+import type { RedisMqAdminOptions, RedisMqPattern, RedisMqQueueRef } from '../core/admin-types.js';
 import { RedisMqAdmin } from '../nest/admin.js';
 import { connectionOf } from './connection.js';
 import type { ConnectionFlags } from './connection.js';

@@ -1,9 +1,18 @@
+import * as s from 'superstruct';
 import { quote, RedisMqError } from './errors.js';
+import { MAX_SPAN_MS, MAX_TIMER_MS } from './timing.js';
 
 /** Returns the value in its clean form, or throws an error that names `path` and the fix. */
 export type Check<T> = (value: unknown, path: string) => T;
 
-type Checked<Shape> = { [Name in keyof Shape]?: Shape[Name] extends Check<infer T> ? T : never };
+/** A struct that gives a `T`. Unlike `Struct<T>`, it can stand in for that of a wider type. */
+export type Schema<T = unknown> = s.Struct & { readonly TYPE: T };
+export type Infer<S extends Schema> = s.Infer<S>;
+
+type Problem = string | ((given: unknown) => string);
+type Shaped<Shape extends Record<string, Schema>, Needed extends keyof Shape> = {
+  [Name in keyof Shape]?: Infer<Shape[Name]>;
+} & { [Name in Needed]: Infer<Shape[Name]> };
 
 export function invalid(path: string, problem: string): RedisMqError {
   return new RedisMqError('INVALID_OPTION', `Option ${quote(path)} ${problem}.`);
@@ -18,107 +27,110 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return (kind === '[object Object]' || kind === '[object Module]') && !isPromise(value);
 }
 
-function mustBe(path: string, expected: string, value: unknown): RedisMqError {
-  const shown =
-    typeof value === 'string'
-      ? quote(value)
-      : typeof value === 'number' || typeof value === 'boolean'
-        ? String(value)
-        : `of type ${Array.isArray(value) ? 'array' : typeof value}`;
-  return invalid(path, `must be ${expected}, but it is ${shown}`);
+/** Returns the value in its clean form, or throws for the first thing that is wrong with it. */
+export function parse<T>(schema: Schema<T>, value: unknown, root: string = 'options'): T {
+  const [error, clean] = schema.validate(value, { coerce: true });
+  if (!error) return clean as T;
+  const steps = error.path.map((key) => (typeof key === 'number' ? `[${key}]` : `.${key}`));
+  const path = error.path.length === 0 ? root : steps.join('').slice(1);
+  const isMissing = error.type === 'value' && typeof error.key === 'string' && !isSet(given(error));
+  throw invalid(path, isMissing ? 'is required' : String(error.problem));
 }
 
-export function wholeNumber(min: number, max: number = Number.MAX_SAFE_INTEGER): Check<number> {
+const isSet = (value: unknown): boolean => value !== undefined && value !== null;
+const isFilled = (value: unknown): boolean => typeof value === 'string' && value.trim() !== '';
+/** The value as it was before any cleaning. */
+const given = ({ branch }: { branch: unknown[] }): unknown => branch.at(-1);
+// With no message of ours, superstruct would print the value, which may hold a password.
+const failure = (problem: string): object => ({ message: problem, problem });
+const refused = (problem: string): s.Struct => s.define('refused', () => failure(problem));
+
+const mustBe = (expected: string) => (value: unknown) => {
+  const start = `must be ${expected}, but it is`;
+  if (typeof value === 'string') return `${start} ${quote(value)}`;
+  if (typeof value === 'number' || typeof value === 'boolean') return `${start} ${value}`;
+  return `${start} of type ${Array.isArray(value) ? 'array' : typeof value}`;
+};
+
+/** A single value. `read` gives its clean form, or null to refuse it. */
+export function readBy<T>(problem: Problem, read: (value: unknown) => T | null): Schema<T> {
+  const explain = typeof problem === 'string' ? () => problem : problem;
+  const wasRead = s.define('value', (clean, at) => isSet(clean) || failure(explain(given(at))));
+  return s.coerce(wasRead, s.any(), (value) => (isSet(value) ? read(value) : value)) as Schema<T>;
+}
+
+export const where = <T>(problem: Problem, holds: (value: unknown) => boolean): Schema<T> =>
+  readBy(problem, (value) => (holds(value) ? (value as T) : null));
+
+export function wholeNumber(min: number, max: number = Number.MAX_SAFE_INTEGER): Schema<number> {
   const range = max === Number.MAX_SAFE_INTEGER ? `of at least ${min}` : `from ${min} to ${max}`;
-  return (value, path) => {
-    const number = typeof value === 'string' && value.trim() !== '' ? Number(value) : value;
+  return readBy(mustBe(`a whole number ${range}`), (value) => {
+    const number = isFilled(value) ? Number(value) : value;
     if (number === Infinity) return max;
-    if (typeof number === 'number' && Number.isInteger(number) && number >= min && number <= max) {
-      return number;
-    }
-    throw mustBe(path, `a whole number ${range}`, value);
-  };
+    if (typeof number !== 'number') return null;
+    return s.is(number, s.size(s.integer(), min, max)) ? number : null;
+  });
 }
 
-export const flag: Check<boolean> = (value, path) => {
-  if (value === true || value === 'true') return true;
-  if (value === false || value === 'false') return false;
-  throw mustBe(path, 'true or false', value);
-};
+export const spanMs = (min: number): Schema<number> => wholeNumber(min, MAX_SPAN_MS);
+export const timerMs = (min: number): Schema<number> => wholeNumber(min, MAX_TIMER_MS);
+export const text = where<string>(mustBe('a string'), (value) => typeof value === 'string');
+export const name = where<string>(mustBe('a string that is not empty'), isFilled);
+export const func = <T>(problem: string): Schema<T> =>
+  where(problem, (value) => typeof value === 'function');
 
-export const text: Check<string> = (value, path) => {
-  if (typeof value === 'string') return value;
-  throw mustBe(path, 'a string', value);
-};
+export const flag = readBy(mustBe('true or false'), (value) => {
+  return [true, false].find((choice) => value === choice || value === String(choice)) ?? null;
+});
 
-export const name: Check<string> = (value, path) => {
-  if (typeof value === 'string' && value.trim() !== '') return value;
-  throw mustBe(path, 'a string that is not empty', value);
-};
+export const oneOf = <T extends string>(...all: T[]): Schema<T> =>
+  where<T>(mustBe(`one of ${all.map(quote).join(', ')}`), (value) => all.includes(value as T));
 
-export function oneOf<T extends string>(...choices: T[]): Check<T> {
-  return (value, path) => {
-    if (choices.includes(value as T)) return value as T;
-    throw mustBe(path, `one of ${choices.map(quote).join(', ')}`, value);
-  };
+export function withMethod<T = object>(method: string): Schema<T> {
+  const problem = mustBe(`an object with a ${method}() method`);
+  return where(problem, (value) => typeof Reflect.get(Object(value), method) === 'function');
 }
 
-export function listOf<T>(item: Check<T>): Check<T[]> {
-  return (value, path) => {
-    if (!Array.isArray(value)) throw mustBe(path, 'an array', value);
-    return value.map((element, index) => item(element, `${path}[${index}]`));
-  };
-}
-
-export function withMethod(method: string): Check<object> {
-  return (value, path) => {
-    if (typeof (value as Record<string, unknown>)[method] === 'function') return value as object;
-    throw mustBe(path, `an object with a ${method}() method`, value);
-  };
+export function listOf<T>(item: Schema<T>): Schema<T[]> {
+  const unlessHole = s.dynamic((_, at) => (at.path.at(-1) in at.branch.at(-2) ? item : s.any()));
+  const list = s.array(unlessHole) as s.Struct;
+  const notAList = mustBe('an array');
+  return s.dynamic((it) => (Array.isArray(it) ? list : refused(notAList(it)))) as Schema<T[]>;
 }
 
 /** `true` stands for the options' defaults and `false` for their absence. */
-export function flagOr<T>(options: Check<T>): Check<Partial<T> | undefined> {
-  return (value, path) => {
-    if (typeof value === 'object') return options(value, path);
-    if (typeof value !== 'boolean') throw mustBe(path, 'true, false or an object', value);
-    return value ? {} : undefined;
-  };
-}
+export const flagOr = <T>(options: Schema<T>): Schema<Partial<T> | undefined> =>
+  s.dynamic((_, at) => {
+    const value = given(at);
+    const defaults = s.coerce(s.any(), s.any(), () => (value ? {} : undefined));
+    if (typeof value === 'boolean') return defaults;
+    return typeof value === 'object' ? options : refused(mustBe('true, false or an object')(value));
+  }) as Schema<Partial<T> | undefined>;
 
-/** Checks each option that is set. `fixFor` gives advice on a name that belongs elsewhere. */
-export function shape<Shape extends Record<string, Check<unknown>>>(
-  checks: Shape,
-  fixFor: (unknownName: string) => string | undefined = () => undefined,
-): Check<Checked<Shape>> {
-  return (value, path) => {
-    if (!isRecord(value)) {
-      // Not quoted: a URL given in place of the options may hold a password.
-      throw invalid(path || 'options', `must be an object with ${Object.keys(checks).join(', ')}`);
-    }
-    const checked: Record<string, unknown> = {};
-    for (const [key, option] of Object.entries(value)) {
-      const optionPath = path === '' ? key : `${path}.${key}`;
-      const check = Object.hasOwn(checks, key) ? checks[key] : undefined;
-      if (check === undefined) {
-        const fix = fixFor(key) ?? `use one of ${Object.keys(checks).join(', ')}`;
-        throw invalid(optionPath, `is unknown: ${fix}`);
+/** Null means "not set". `fixFor` gives advice on a name that belongs elsewhere. */
+export function shape<Shape extends Record<string, Schema>, Needed extends keyof Shape = never>(
+  members: Shape,
+  required: Needed[] = [],
+  fixFor?: (unknownName: string) => string | undefined,
+): Schema<Shaped<Shape, Needed>> {
+  const all = s.object<Record<string, s.Struct>>(members);
+  const struct = s.assign(s.partial(all), s.pick(all, required as string[])) as s.Struct;
+  const names = Object.keys(members).join(', ');
+  const isKept = ([k, it]: [string, unknown]): boolean => isSet(it) || !Object.hasOwn(members, k);
+  return new s.Struct({
+    type: 'shape',
+    schema: null,
+    coercer: (it) => (isRecord(it) ? Object.fromEntries(Object.entries(it).filter(isKept)) : it),
+    validator: (value) => isRecord(value) || failure(`must be an object with ${names}`),
+    *entries(value, at) {
+      // Mistakes are reported in the order in which they were written, and omissions last.
+      const order: unknown[] = [...Object.keys(value ?? {}), ...Object.keys(members)];
+      const entries = [...struct.entries(value, at)];
+      entries.sort(([a], [b]) => order.indexOf(a) - order.indexOf(b));
+      for (const [key, it, member] of entries) {
+        if (member.type !== 'never') yield [key, it, member];
+        else yield [key, it, refused(`is unknown: ${fixFor?.(`${key}`) ?? `use one of ${names}`}`)];
       }
-      if (option !== undefined && option !== null) checked[key] = check(option, optionPath);
-    }
-    return checked as Checked<Shape>;
-  };
-}
-
-/** Like {@link shape}, where every option is required. */
-export function fullShape<Shape extends Record<string, Check<unknown>>>(
-  checks: Shape,
-): Check<Required<Checked<Shape>>> {
-  const checkShape = shape(checks);
-  return (value, path) => {
-    const checked = checkShape(value, path);
-    const missing = Object.keys(checks).find((key) => !(key in checked));
-    if (missing !== undefined) throw invalid(`${path}.${missing}`, 'is required');
-    return checked as Required<Checked<Shape>>;
-  };
+    },
+  }) as Schema<Shaped<Shape, Needed>>;
 }

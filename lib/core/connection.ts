@@ -1,5 +1,4 @@
-import { invalid, isPromise, isRecord } from './checks.js';
-import type { Check } from './checks.js';
+import { invalid, isPromise, isRecord, where } from './checks.js';
 import { clusterOptions, nodeOptions, templateOptions } from './connection-options.js';
 import type { NodeOptions } from './connection-options.js';
 import { NOT_A_CONNECTION, urlOptions } from './connection-url.js';
@@ -41,10 +40,7 @@ export function destinationOf(value: unknown, path: string = 'connection'): Dest
   return { options };
 }
 
-export const connection: Check<RedisMqConnection> = (value, path) => {
-  destinationOf(value, path);
-  return value as RedisMqConnection;
-};
+export const connection = where<RedisMqConnection>(NOT_A_CONNECTION, (it) => !!destinationOf(it));
 
 /** Counts prototypes, because another realm has an `Object.prototype` of its own. */
 function isOfAClass(value: object): boolean {

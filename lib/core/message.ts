@@ -24,12 +24,12 @@ export interface Outgoing {
   /** The body is a custom serializer's whole packet rather than just the data. */
   isPacket?: boolean | undefined;
   id?: string | undefined;
-  /** How long `id` suppresses a repeat. */
-  dedupeMs?: number | undefined;
   key?: string | undefined;
   headers?: Headers | undefined;
-  delayMs?: number | undefined;
-  deliverAt?: number | undefined;
+  /** What features have noted for their own hooks. */
+  extras?: Record<string, unknown> | undefined;
+  /** Set if it is not due at once. Both times are on Redis's clock. */
+  dueAt?: ((now: number) => number) | undefined;
   /** Counted from when the message is due. */
   ttlMs?: number | undefined;
   /** `deadline` is on the clock of `performance.now()`. */
@@ -131,12 +131,28 @@ export function dataOf({ data, form }: Message): unknown {
 }
 
 /** What a deserializer gets: the serializer's output, Nest's packet if there was none, or another's data. */
-export function packetOf(
-  { data, form, headers, reply, channel }: Message,
-  pattern: string,
-): unknown {
+function packetOf({ data, form, headers, reply, channel }: Message, pattern: string): unknown {
   if (form === 'data') return { pattern, data, id: reply?.requestId, metadata: headers };
   return form === 'foreign' && channel !== undefined ? jsonOrText(data as string) : data;
+}
+
+export interface Deserializer {
+  deserialize(value: unknown, options: object): unknown;
+}
+
+/** Gives the packet that a deserializer makes of the message, and adds its metadata to the headers. */
+export async function deserialize(
+  message: Message,
+  pattern: string,
+  deserializer: Deserializer,
+): Promise<{ data: unknown; id?: string }> {
+  const { headers, channel = pattern } = message;
+  const packet = (await deserializer.deserialize(packetOf(message, pattern), { channel })) as {
+    data: unknown;
+    metadata?: Headers;
+  };
+  if (packet.metadata) message.headers = { ...packet.metadata, ...headers };
+  return packet;
 }
 
 export function tooLarge(bytes: number, limit: number): RedisMqError {

@@ -1,7 +1,10 @@
-import { quote, RedisMqError } from './errors.js';
+import type { RedisMqError } from './errors.js';
+import type { QueueExtension } from './extensions.js';
 import type { IncomingReply, Outgoing } from './message.js';
-import type { Feature, ProducerSettings, QueueSettings, RedisMqMode } from './options.js';
-import type { Notice, Queue } from './queue.js';
+import type { Capability } from './needs.js';
+import type { RedisMqMode } from './options.js';
+import type { Feed, FeedListener, Notice, Queue } from './queue.js';
+import type { ProducerSettings, QueueSettings } from './settings.js';
 
 /** How many batches a producer may have unconfirmed on one pattern. */
 export const BATCH_WINDOW = 8;
@@ -9,12 +12,12 @@ export const BATCH_WINDOW = 8;
 export interface Batch {
   readonly messages: readonly Outgoing[];
   readonly sequence: number;
-  /** The unconfirmed batch before this one. An outlet must not store this one without it. */
+  /** The unconfirmed batch before this one. A publisher must not store this one without it. */
   after: number | undefined;
 }
 
 /** One pattern, as one producer sees it. */
-export interface Outlet {
+export interface Publisher {
   /** Whether `store` would put the batch on the wire at once. */
   readonly isReady: boolean;
   /** Waits for one attempt to connect. */
@@ -26,30 +29,41 @@ export interface Outlet {
    * which must not duplicate it.
    */
   store(batch: Batch): Promise<(string | RedisMqError)[]>;
-  /** Takes back a stored request that nobody waits for any more, as far as that is possible. */
-  withdraw(requestId: string, messageId: string): Promise<void>;
-  /** Removes a delayed message. */
-  cancel(id: string): Promise<boolean>;
-  /** Shortens the time for which these ids suppress a repeat. */
-  forget(ids: readonly string[], inMs: number): Promise<void>;
+  /** With storage: takes back a request that nobody waits for any more, as far as that is possible. */
+  withdraw?(requestId: string, messageId: string): Promise<void>;
+  /** With storage: runs a feature's script on the pattern. */
+  runScript?(path: string, args: readonly string[]): Promise<unknown>;
   close(): void;
 }
 
-/** A way to store messages. It decides nothing about them. */
-export interface Mode {
+interface AnyMode {
   readonly name: RedisMqMode;
-  readonly lacks: readonly Feature[];
-  /** Whether a message that fails stays in Redis. */
-  readonly isDurable: boolean;
-  openQueue(settings: QueueSettings, onNotice: (notice: Notice) => void): Promise<Queue>;
-  openOutlet(
+  readonly offers: readonly Capability[];
+  openPublisher(
     pattern: string,
     settings: ProducerSettings,
     onReply: (reply: IncomingReply) => void,
-  ): Outlet;
+  ): Publisher;
 }
 
-/** One process's connection to Redis, as the engine sees it. */
+/** Consumers fetch its messages, and settle each. */
+export interface QueueMode extends AnyMode {
+  openQueue(
+    settings: QueueSettings,
+    extensions: readonly QueueExtension[],
+    onNotice: (notice: Notice) => void,
+  ): Promise<Queue>;
+}
+
+/** Redis pushes its messages, and forgets them. */
+export interface FeedMode extends AnyMode {
+  openFeed(settings: QueueSettings, listener: FeedListener): Promise<Feed>;
+}
+
+/** A way to carry messages. It decides nothing about them. */
+export type Mode = QueueMode | FeedMode;
+
+/** One process's connection to Redis, as consumers and producers see it. */
 export interface Broker {
   /** Rejects if Redis cannot be reached or must not be used. */
   connect(): Promise<void>;
@@ -70,15 +84,4 @@ export interface Broker {
   /** The ioredis client behind it. */
   unwrap(): unknown;
   close(): Promise<void>;
-}
-
-export function refuseMissing(mode: Mode, pattern: string, features: readonly Feature[]): void {
-  const missing = features.find((feature) => mode.lacks.includes(feature));
-  if (missing === undefined) return;
-  const able = missing === 'a glob pattern' ? 'pubsub' : 'streams';
-  throw new RedisMqError(
-    'UNSUPPORTED',
-    `Mode "${mode.name}" does not support ${missing} (pattern ${quote(pattern)}). ` +
-      `Remove it, or use mode "${able}".`,
-  );
 }

@@ -133,68 +133,20 @@ export interface RedisMqConfirmOptions {
   fsync?: boolean | undefined;
 }
 
-export interface CommonSettings {
-  connection: RedisMqConnection;
-  /** `mode`, then its fallbacks. */
-  modes: readonly [RedisMqMode, ...RedisMqMode[]];
-  prefix: string;
-  maxMessageBytes: number;
-  allowEviction: boolean;
-  startTimeoutMs: number;
+/** How a record is to be sent; see `RedisMqRecordBuilder`. */
+export interface RedisMqRecordOptions {
+  /** From `setId`. */
+  id?: string | undefined;
+  /** From `setKey`. */
+  key?: string | undefined;
+  /** From `setHeaders`. */
+  headers?: Record<string, string> | undefined;
+  /** From `setDelay`. */
+  delayMs?: number | undefined;
+  /** From `setDeliverAt`, in milliseconds since 1970. */
+  deliverAt?: number | undefined;
+  /** From `setTtl`. */
+  ttlMs?: number | undefined;
+  /** From `setFlat`. */
+  isFlat?: boolean | undefined;
 }
-
-export interface ProducerSettings {
-  timeoutMs: number;
-  dedupeWindowMs: number;
-  maxBufferBytes: number;
-  confirm: { replicas: number; fsync: boolean } | undefined;
-}
-
-export interface RetrySettings {
-  attempts: number;
-  initialMs: number;
-  maxMs: number;
-}
-
-/** Everything that decides how one pattern is consumed. */
-export interface QueueSettings {
-  pattern: string;
-  isGlob: boolean;
-  /** Without a request handler, a request is an event like any other. */
-  answersRequests: boolean;
-  /** Whether several handlers get each event. */
-  hasSiblings: boolean;
-  group: string;
-  leaseMs: number;
-  maxMessageBytes: number;
-  concurrency: number;
-  retry: RetrySettings;
-  timeoutMs: number | undefined;
-  stalledAfterMs: number;
-  startFrom: 'oldest' | 'newest';
-  retention: { maxAgeMs: number; maxLength: number; isRequested: boolean };
-  ordered: { by?: string | undefined } | undefined;
-  idempotent: { by?: string | undefined; windowMs: number } | undefined;
-  rateLimit: { max: number; perMs: number } | undefined;
-  batch: { size: number; waitMs: number } | undefined;
-  /** What the user asked for that some mode cannot do. */
-  features: readonly Feature[];
-}
-
-/** Things that not every mode can do, named as the user writes them. */
-export type Feature =
-  | 'retry'
-  | 'leaseMs'
-  | 'retention'
-  | "startFrom: 'newest'"
-  | "startFrom: 'oldest'"
-  | 'ordered.by'
-  | 'idempotent'
-  | 'rateLimit'
-  | 'batch'
-  | 'a glob pattern'
-  | 'confirm'
-  | 'setId'
-  | 'setDelay'
-  | 'setDeliverAt'
-  | 'cancel';

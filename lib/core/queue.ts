@@ -1,3 +1,4 @@
+// The consumer's two ports: a Queue, which it fetches from and settles in, and a Feed, which pushes.
 import type { ErrorDetails } from './errors.js';
 import type { Message, OutgoingReply } from './message.js';
 
@@ -9,7 +10,7 @@ export interface Note {
   rejectedBy?: Readonly<Record<string, ErrorDetails>> | undefined;
   /** Why it last stopped, if it has a TTL, which may pass before it runs again. */
   error?: ErrorDetails | undefined;
-  /** It was replayed, so its TTL no longer applies. */
+  /** An operator has put it back, so its TTL no longer applies. */
   isReplay?: true | undefined;
 }
 
@@ -21,84 +22,81 @@ export interface Delivery {
   readonly failures: number;
   /** How many processes died while holding it. */
   readonly crashes: number;
-  /** Set when it has left the pattern's stream or list. A line's deliveries run in order. */
-  readonly line: string | undefined;
-  /** Its idempotency key, locked for this consumer. */
-  readonly identity: string | undefined;
-  /** Set when the group has finished a copy of it, or holds one elsewhere. */
-  readonly copy: 'finished' | 'running' | undefined;
+  /** Set when it has left the pattern's stream or list. A lane's deliveries run in order. */
+  readonly lane: string | undefined;
   readonly note: Note | undefined;
-  /** Redis found it past its deadline, and did not count it against the rate limit. */
-  readonly isExpired: boolean;
+  /** What a feature's `inspect` hook said of it under this name, or `''`. */
+  mark(name: string): string;
   /** Throws if the stored bytes are not a message. */
   decode(withPayload: boolean): Message;
 }
 
-/** What becomes of a delivery. */
+/** What becomes of a delivery. `failed`: the consumer has given up on it. */
 export type Verdict =
   | { kind: 'done' | 'expired' }
   | { kind: 'keep'; failures: number; crashes: number; delayMs: number; note: Note | undefined }
-  | { kind: 'dead'; id: string; failures: number; error: ErrorDetails; note: Note | undefined };
+  | { kind: 'failed'; id: string; failures: number; error: ErrorDetails; note: Note | undefined };
 
+/** A verdict that takes more than an ACK. */
 export interface Change {
   verdict: Verdict;
   ref: string;
-  line: string | undefined;
-  /** How many messages of the line, from `ref` on, are done. */
+  lane: string | undefined;
+  /** How many messages of the lane, from `ref` on, it concerns. */
   count: number;
-  /** For a message that is kept: the notes of those behind it in its line, by ref. */
-  laterNotes?: Record<string, Note> | undefined;
-  /** Whether the consumer lets go of the line. */
+  /** For a message that is kept: the notes of those behind it in its lane, by ref. */
+  laterNotes: Record<string, Note | undefined> | undefined;
+  /** Whether the consumer lets go of the lane. */
   release: boolean;
 }
 
-/** Outcomes to write. Writing the same settlement twice must change nothing. */
-export interface Settlement {
-  /** The common case: refs that succeeded and are in no line. */
+/** What features hand to their Lua hooks. */
+export type Extras = Record<string, unknown>;
+
+/** Verdicts to write. Writing the same ones twice must change nothing. */
+export interface Completions {
+  /** The common case: refs that succeeded and are in no lane. */
   acks: string[];
   changes: Change[];
-  finishedIdentities: string[];
-  releasedIdentities: string[];
-  /** Alternates a released identity and the handlers that have succeeded on it, joined by commas. */
-  partlyFinished: string[];
+  extras: Extras;
 }
 
 /** How much a consumer will take. A queue may pass `bytes` by one message at most. */
-export interface Demand {
+export interface FetchLimits {
   messages: number;
   bytes: number;
-  /** The most messages to take from one line. */
+  /** The most messages to take from one lane. */
   runLength: number;
 }
 
-export interface Supply {
+export interface Fetched {
   count: number;
   bytes: number;
   /** Separate from the counts so that the next call can leave before these are parsed. */
   deliveries(): Delivery[];
-  /** `limited`: the rate limit is used up. */
+  /** `limited`: a feature allows no more until `wakeInMs`. */
   state: 'more' | 'empty' | 'paused' | 'limited';
 }
 
 export interface Exchanged {
-  supply: Supply | undefined;
+  fetched: Fetched | undefined;
   /** Refs whose change was not made, since this consumer no longer holds them. */
   refused: string[];
-  /** When something that is scheduled becomes due. */
+  /** When something that waits becomes due. */
   wakeInMs: number | undefined;
 }
 
 /** What a consumer believes it holds. */
 export interface Holdings {
   refs: string[];
-  lines: string[];
-  identities: string[];
+  lanes: string[];
+  extras: Extras;
 }
 
 export interface UpkeepRequest {
   held: Holdings;
   /** Hand back whatever Redis has under this consumer beyond `held`. No read may be under way. */
-  releaseStrays: boolean;
+  releaseOrphans: boolean;
   /** Peers that are known to be dead. */
   absent: string[];
   trim: boolean;
@@ -110,7 +108,7 @@ export interface UpkeepRequest {
 
 export interface UpkeepReport {
   lostRefs: string[];
-  lostLines: string[];
+  lostLanes: string[];
   peers: string[];
   reclaimed: number;
   /** The work was cut into chunks, and some remain. */
@@ -132,31 +130,46 @@ export type Notice =
   /** Redis is out of memory, or notices may have been missed. */
   | { kind: 'check' };
 
+/** What handlers need of the place that their messages come from. */
+export interface Origin {
+  /** Sends replies that all go to one address. */
+  reply(replies: readonly OutgoingReply[]): Promise<void>;
+  /** With history: changes each time that the group is made to run it again, and is `''` until then. */
+  readEpoch?(): Promise<string>;
+}
+
 /**
  * One pattern, as one consumer of one group sees it. A consumer has at most one `exchange` or
  * `upkeep` under way, and beside it at most one `wait`.
  */
-export interface Queue {
-  /** Writes the settlement, then takes messages if there is a demand. Never blocks. */
-  exchange(settlement: Settlement, demand: Demand | undefined): Promise<Exchanged>;
+export interface Queue extends Origin {
+  /** Writes the completions, then takes messages if there are limits. Never blocks. */
+  exchange(completions: Completions, limits: FetchLimits | undefined): Promise<Exchanged>;
   /**
-   * Set if a settlement's `acks` can also be written by themselves. That may happen at any time, and
-   * takes effect before any call that is made after it.
+   * Set if `acks` can also be written by themselves. That may happen at any time, and takes effect
+   * before any call that is made after it.
    */
   readonly acknowledge?: ((refs: string[]) => Promise<void>) | undefined;
   /** Resolves with up to `messages` deliveries, with word that there are some, or in a few seconds. */
-  wait(messages: number): Promise<Supply>;
+  wait(messages: number): Promise<Fetched>;
   /** Joins the group if need be, renews leases, recovers others' messages and trims history. */
   upkeep(request: UpkeepRequest): Promise<UpkeepReport>;
-  /** Stores replies that all go to one address. */
-  reply(replies: readonly OutgoingReply[]): Promise<void>;
-  /** Changes each time that the group is made to run its history again, and is `''` until then. */
-  readEpoch(): Promise<string>;
   /** Ends any `wait`, for good. */
   stopWaiting(): Promise<void>;
 }
 
-export function supplyOf(deliveries: Delivery[], state: Supply['state']): Supply {
+export interface FeedListener {
+  /** The bytes that have arrived and not yet started. */
+  readonly backlogBytes: number;
+  onDelivery(delivery: Delivery): void;
+}
+
+export interface Feed extends Origin {
+  /** Resolves once nothing more will arrive. */
+  stop(): Promise<void>;
+}
+
+export function fetchedOf(deliveries: Delivery[], state: Fetched['state']): Fetched {
   const bytes = deliveries.reduce((sum, delivery) => sum + delivery.bytes, 0);
   return { count: deliveries.length, bytes, deliveries: () => deliveries, state };
 }

@@ -4,6 +4,9 @@ import { hasCode } from './errors.js';
 /** The longest delay that `setTimeout` honours. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
+/** Times are added to the epoch inside Redis, where a number keeps only 14 digits. */
+export const MAX_SPAN_MS = 100 * 365 * 24 * 3_600_000;
+
 /** One timer that keeps the earliest of the times it is given. */
 export class Alarm {
   private timer: NodeJS.Timeout | undefined;
@@ -73,20 +76,32 @@ export async function retryWhileUnavailable<T>(
   }
 }
 
-/** Waits for `work` to settle, but no longer than `limitMs`. */
-export async function waitAtMost(
+/** Settles as `work` does, or after `limitMs` as `onLate` does. The work itself goes on. */
+export async function withTimeout<T>(
+  limitMs: number,
+  work: Promise<T>,
+  onLate: () => Promise<T>,
+  ref = true,
+): Promise<T> {
+  const timer = new AbortController();
+  const late = pause(Math.max(Math.min(limitMs, MAX_TIMER_MS), 0), undefined, {
+    ref,
+    signal: timer.signal,
+  });
+  try {
+    return await Promise.race([work, late.then(onLate)]);
+  } finally {
+    timer.abort();
+  }
+}
+
+/** Waits for `work` to settle, however it does, but no longer than `limitMs`. */
+export const waitAtMost = (
   limitMs: number,
   work: Promise<unknown>,
   mode?: 'unref',
-): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  const limit = new Promise((resolve) => {
-    timer = setTimeout(resolve, Math.min(limitMs, MAX_TIMER_MS));
-    if (mode === 'unref') timer.unref();
-  });
-  await Promise.race([work.catch(ignore), limit]);
-  clearTimeout(timer);
-}
+): Promise<void> =>
+  withTimeout(limitMs, work.then(ignore, ignore), () => Promise.resolve(), mode !== 'unref');
 
 /** Lets callers wait for a condition that its owner re-checks whenever its state changes. */
 export class Condition {

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { inspect } from 'node:util';
-import type { RedisMqDeadLetter, RedisMqQueueRef } from '../admin/types.js';
+import type { RedisMqDeadLetter, RedisMqQueueRef } from '../core/admin-types.js';
 import * as is from '../core/checks.js';
 import { errorLines } from '../core/errors.js';
 import type { RedisMqAdmin } from '../nest/admin.js';
@@ -38,7 +38,7 @@ const dead: Read = async ({ admin }, query) => {
 export const READS = new Map(Object.entries({ stats, dead }));
 
 // The admin checks the rest, and that nothing required is missing.
-const checkChoice = is.shape({
+const CHOICE = is.shape({
   pattern: is.text,
   group: is.text,
   ids: is.listOf(is.text),
@@ -46,7 +46,7 @@ const checkChoice = is.shape({
   all: is.flag,
 });
 const choiceIn = (body: unknown): RedisMqQueueRef & { all?: boolean } =>
-  checkChoice(body, '') as RedisMqQueueRef;
+  is.parse(CHOICE, body) as RedisMqQueueRef;
 
 const writes: Record<Action, Write> = {
   pause: (admin, body) => admin.pause(choiceIn(body)).then(() => ({})),

@@ -6,7 +6,7 @@ import type {
   OnApplicationShutdown,
 } from '@nestjs/common';
 import { RedisMqAdmin } from '../nest/admin.js';
-import type { RedisMqAdminOptions } from '../admin/types.js';
+import type { RedisMqAdminOptions } from '../core/admin-types.js';
 import * as is from '../core/checks.js';
 import { createController } from './controller.js';
 import type { Guard } from './controller.js';
@@ -70,7 +70,7 @@ export class RedisMqDashboardModule implements OnApplicationShutdown {
     return {
       module: RedisMqDashboardModule,
       imports: imports ?? [],
-      controllers: [createController(is.text(path, 'path'), guards)],
+      controllers: [createController(is.parse(is.text, path, 'path'), guards)],
       providers: [
         { provide: OPTIONS, useFactory, inject: inject ?? [] },
         { provide: DashboardHandler, useFactory: createHandler, inject: [OPTIONS] },
@@ -99,9 +99,9 @@ function checkGuards(guard: unknown): Guard[] {
 
 function createHandler(options: RedisMqDashboardOptions): DashboardHandler {
   const { admin, readOnly = false, ...adminOptions } = options;
-  const isReadOnly = is.flag(readOnly, 'readOnly');
+  const isReadOnly = is.parse(is.flag, readOnly, 'readOnly');
   if (!admin) return new DashboardHandler(new RedisMqAdmin(adminOptions), isReadOnly);
-  is.withMethod('stats')(admin, 'admin');
+  is.parse(is.withMethod('stats'), admin, 'admin');
   const [stray] = Object.keys(adminOptions);
   if (stray !== undefined) throw is.invalid(stray, 'cannot be combined with "admin": remove one');
   return new DashboardHandler(admin, isReadOnly);

@@ -39,7 +39,7 @@ export interface ServedDashboard {
   close(): Promise<void>;
 }
 
-const checkOptions = is.shape({
+const OPTIONS = is.shape({
   admin: is.withMethod('stats'),
   port: is.wholeNumber(0, 65_535),
   readOnly: is.flag,
@@ -47,7 +47,7 @@ const checkOptions = is.shape({
 
 /** Serves the dashboard on loopback, to whoever has its random token. */
 export async function serveDashboard(options: ServeDashboardOptions): Promise<ServedDashboard> {
-  const { admin, port = 0, readOnly = false } = checkOptions(options, '');
+  const { admin, port = 0, readOnly = false } = is.parse(OPTIONS, options);
   if (!admin) throw is.invalid('admin', 'is required');
   const handler = new DashboardHandler(options.admin, readOnly);
   // In the address rather than a cookie, which every other port of this host would be sent too.

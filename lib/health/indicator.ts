@@ -1,11 +1,11 @@
 import type { RedisMqAdmin } from '../nest/admin.js';
-import type { RedisMqQueueStats } from '../admin/types.js';
+import type { RedisMqQueueStats } from '../core/admin-types.js';
 import * as is from '../core/checks.js';
 import { messageOf, quote, RedisMqError } from '../core/errors.js';
 import type { RedisMqStatus } from '../core/events.js';
 import type { Numeric } from '../core/options.js';
 import { describeStall } from '../core/stall.js';
-import { MAX_TIMER_MS, waitAtMost } from '../core/timing.js';
+import { MAX_TIMER_MS, withTimeout } from '../core/timing.js';
 import type { RedisMqServer, RedisMqServerState } from '../nest/server.js';
 
 /** Kubernetes gives a probe one second unless told otherwise. */
@@ -40,13 +40,13 @@ export interface RedisMqHealth {
   message?: string;
 }
 
-const checkOptions = is.shape({
+const OPTIONS = is.shape({
   maxBacklogAgeMs: is.wholeNumber(0),
   maxDeadLetters: is.wholeNumber(0),
   timeoutMs: is.wholeNumber(1, MAX_TIMER_MS),
 });
 
-type Limits = ReturnType<typeof checkOptions>;
+type Limits = is.Infer<typeof OPTIONS>;
 type Stats = RedisMqQueueStats[];
 
 /** A Terminus health indicator for a server's connection, its read loops and its backlog. */
@@ -55,7 +55,7 @@ export class RedisMqHealthIndicator {
     private readonly server: RedisMqServer,
     private readonly admin?: RedisMqAdmin,
   ) {
-    is.withMethod('getState')(Object(server), 'server');
+    is.parse(is.withMethod('getState'), Object(server), 'server');
   }
 
   /** For `HealthCheckService.check`. It rejects only if the options are wrong. */
@@ -63,7 +63,7 @@ export class RedisMqHealthIndicator {
     key: Key,
     options: RedisMqHealthOptions = {},
   ): Promise<Record<Key, RedisMqHealth>> {
-    const limits = checkOptions(options, '');
+    const limits = is.parse(OPTIONS, options);
     const admin = this.adminFor(limits);
     const state = this.server.getState();
     const problems = readProblems(state);
@@ -103,12 +103,10 @@ function readProblems({ status, queues }: RedisMqServerState): string[] {
   });
 }
 
-async function statsWithin(admin: RedisMqAdmin, timeoutMs: number): Promise<Stats> {
-  const stats = admin.stats();
-  const late = waitAtMost(timeoutMs, stats).then(() => undefined);
-  const result = await Promise.race([stats, late]);
-  if (result) return result;
-  throw new RedisMqError('TIMEOUT', `Redis did not answer within ${timeoutMs} ms.`);
+function statsWithin(admin: RedisMqAdmin, timeoutMs: number): Promise<Stats> {
+  return withTimeout(timeoutMs, admin.stats(), () => {
+    throw new RedisMqError('TIMEOUT', `Redis did not answer within ${timeoutMs} ms.`);
+  });
 }
 
 function limitProblems({ queues }: RedisMqServerState, stats: Stats, limits: Limits): string[] {

@@ -2,11 +2,10 @@ import { hasCode, quote, RedisMqError } from '../core/errors.js';
 import type { RedisMqMode } from '../core/options.js';
 import type { Connections } from '../redis/connections.js';
 import { ignore } from '../core/timing.js';
+import { modeOfKeyType } from '../wire/keys.js';
 
 // The first process to use a pattern records its mode in Redis. Later ones follow it or fail, so that
 // a producer and a consumer never part ways in silence.
-
-const MODE_OF_TYPE: Record<string, RedisMqMode> = { stream: 'streams', list: 'list' };
 
 async function readAgreedMode(
   connections: Connections,
@@ -73,9 +72,9 @@ export async function agreeOnMode(connections: Connections, proposal: Proposal):
   const isStale = agreed === 'pubsub' && !(await isSubscribed(connections, proposal.channel));
   if (agreed !== null && !isStale) return agreed;
 
-  const mode = usable.find((name) => name === MODE_OF_TYPE[type]) ?? usable[0];
+  const mode = usable.find((name) => name === modeOfKeyType(type)) ?? usable[0];
   if (mode === 'pubsub' && role === 'producer') return mode;
-  if (mode !== 'pubsub' && type !== 'none' && MODE_OF_TYPE[type] !== mode) {
+  if (mode !== 'pubsub' && type !== 'none' && modeOfKeyType(type) !== mode) {
     throw new RedisMqError(
       'CONFLICT',
       `Pattern ${quote(pattern)}: the key ${quote(queue)} holds a ${type}, which mode "${mode}" ` +

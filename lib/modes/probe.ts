@@ -31,7 +31,7 @@ export async function findObstacle(
   pattern: string,
   role: 'producer' | 'consumer',
 ): Promise<string | undefined> {
-  const key = connections.keys.stem(pattern);
+  const key = connections.keys.base(pattern);
   const { everyone, consumers } = PROBES[mode];
   const obstacles = await Promise.all(
     [...everyone, ...consumers].map(async (probe) => {

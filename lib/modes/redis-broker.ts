@@ -1,6 +1,7 @@
 import { hasCode, quote, RedisMqError } from '../core/errors.js';
 import type { Broker, Mode } from '../core/mode.js';
-import type { CommonSettings, RedisMqMode } from '../core/options.js';
+import type { RedisMqMode } from '../core/options.js';
+import type { CommonSettings } from '../core/settings.js';
 import type { Connections } from '../redis/connections.js';
 import { isWorthWaiting } from '../redis/failures.js';
 import { refuseEviction } from '../redis/memory.js';

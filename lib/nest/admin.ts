@@ -1,7 +1,7 @@
 import { ClientProxy } from '@nestjs/microservices';
 import type { MsPattern } from '@nestjs/microservices';
 import { Admin } from '../admin/admin.js';
-import { toRoute } from './outgoing.js';
+import { toRoute } from '../core/patterns.js';
 
 /** Nest offers its normalisation only as a protected method, which uses no state. */
 const proxy = ClientProxy.prototype as unknown as { normalizePattern(pattern: MsPattern): string };
@@ -14,6 +14,6 @@ export class RedisMqAdmin extends Admin {
   }
 
   protected routeOf(pattern: unknown): string {
-    return toRoute(pattern, (given) => proxy.normalizePattern(given));
+    return toRoute(pattern, (given: MsPattern) => proxy.normalizePattern(given));
   }
 }

@@ -10,15 +10,17 @@ import { Log } from '../core/log.js';
 import type { IncomingReply } from '../core/message.js';
 import type { Broker } from '../core/mode.js';
 import type { Numeric, RedisMqCommonOptions, RedisMqConfirmOptions } from '../core/options.js';
-import { clientSettings } from '../core/settings.js';
+import { clientSettings } from '../setup/settings.js';
 import { ignore } from '../core/timing.js';
-import { Producer } from '../engine/producer.js';
-import { Requests } from '../engine/requests.js';
-import type { ReplyPacket } from '../engine/requests.js';
-import { createBroker } from '../wiring.js';
+import { Producer } from '../producer/producer.js';
+import { Requests } from '../producer/requests.js';
+import type { ReplyPacket } from '../producer/requests.js';
+import { createBroker } from '../setup/broker.js';
 import { Emission } from './emission.js';
-import { encode, toRoute } from './outgoing.js';
-import type { Encoding, Packet } from './outgoing.js';
+import { toRoute } from '../core/patterns.js';
+import { cancelDelayed } from '../features/delay/index.js';
+import { encode } from '../producer/encoding.js';
+import type { Encoding, Packet } from '../producer/encoding.js';
 import { openClients } from './signals.js';
 
 /** The longest that `close()` waits for a Redis that is down. */
@@ -54,7 +56,7 @@ export interface RedisMqClientOptions extends RedisMqCommonOptions {
   instrumentation?: RedisMqInstrumentation | undefined;
 }
 
-interface Session {
+interface Connection {
   broker: Broker;
   producer: Producer;
   requests: Requests;
@@ -72,7 +74,7 @@ export class RedisMqClient extends ClientProxy<RedisMqClientEvents> {
   private readonly instrumentation: RedisMqInstrumentation | undefined;
   private readonly replyDeserializer: { deserialize(value: unknown): unknown } | undefined;
   private readonly normalize = (pattern: MsPattern): string => this.normalizePattern(pattern);
-  private session: Session | undefined;
+  private connection: Connection | undefined;
   private closed: Promise<unknown> = Promise.resolve();
   private deserialized: Promise<void> = Promise.resolve();
 
@@ -94,22 +96,22 @@ export class RedisMqClient extends ClientProxy<RedisMqClientEvents> {
 
   /** Connects now, and rejects if that fails. Otherwise the first `emit` or `send` connects. */
   async connect(): Promise<void> {
-    const session = this.open();
+    const connection = this.open();
     try {
-      await session.broker.connect();
+      await connection.broker.connect();
     } catch (error) {
       // Messages that are waiting keep trying until their deadline.
-      if (!session.isUsed && this.session === session) await this.close();
+      if (!connection.isUsed && this.connection === connection) await this.close();
       throw error;
     }
   }
 
   /** Flushes the messages it holds, then disconnects. Using the client again reconnects it. */
   async close(): Promise<void> {
-    const { session } = this;
-    this.session = undefined;
+    const { connection } = this;
+    this.connection = undefined;
     openClients.delete(this);
-    if (session) this.closed = Promise.all([this.closed, endSession(session)]);
+    if (connection) this.closed = Promise.all([this.closed, disconnect(connection)]);
     await this.closed;
   }
 
@@ -124,8 +126,8 @@ export class RedisMqClient extends ClientProxy<RedisMqClientEvents> {
       const route = toRoute(pattern, this.normalize);
       const packet = this.packetOf(pattern, data);
       emission.onResult = this.instrument(route, 'emit', packet);
-      const { message, features } = encode(packet, this.encoding);
-      this.use().producer.add(route, message, features, emission);
+      const { message, needs } = encode(packet, this.encoding);
+      this.use().producer.add(route, message, needs, emission);
     } catch (error) {
       emission.failed(error instanceof Object ? (error as Error) : new Error(messageOf(error)));
     }
@@ -142,7 +144,7 @@ export class RedisMqClient extends ClientProxy<RedisMqClientEvents> {
 
   /** Removes a delayed message. Resolves to `false` if none with this id is waiting. */
   async cancel(pattern: unknown, id: string | number | bigint): Promise<boolean> {
-    return this.use().producer.cancel(toRoute(pattern, this.normalize), String(id));
+    return cancelDelayed(this.use().producer, toRoute(pattern, this.normalize), String(id));
   }
 
   /** Listens to the connection. */
@@ -156,7 +158,7 @@ export class RedisMqClient extends ClientProxy<RedisMqClientEvents> {
   /** The ioredis `Redis` or `Cluster` in use. Never block on it or close it. */
   // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- Nest's signature
   unwrap<Client>(): Client {
-    if (this.session) return this.session.broker.unwrap() as Client;
+    if (this.connection) return this.connection.broker.unwrap() as Client;
     throw new RedisMqError('CLOSED', 'The client has no connection. Call connect() first.');
   }
 
@@ -172,12 +174,12 @@ export class RedisMqClient extends ClientProxy<RedisMqClientEvents> {
     };
     let cancel = ignore;
     try {
-      const { message, features } = encode(packet, this.encoding);
+      const { message, needs } = encode(packet, this.encoding);
       cancel = requests.send(
         id,
         route,
         message,
-        features,
+        needs,
         onResult ? onPacket : (callback as typeof onPacket),
       );
     } catch (err) {
@@ -212,21 +214,21 @@ export class RedisMqClient extends ClientProxy<RedisMqClientEvents> {
     return onResult;
   }
 
-  private use(): Session {
-    const session = this.open();
-    session.isUsed = true;
-    return session;
+  private use(): Connection {
+    const connection = this.open();
+    connection.isUsed = true;
+    return connection;
   }
 
-  private open(): Session {
-    if (this.session) return this.session;
+  private open(): Connection {
+    if (this.connection) return this.connection;
     const broker = createBroker(this.settings, this.reporting, (status) =>
       this._status$.next(status),
     );
     openClients.add(this);
     const producer = new Producer(broker, this.settings, (reply) => this.onReply(requests, reply));
     const requests = new Requests(producer, this.settings.timeoutMs);
-    return (this.session = { broker, producer, requests, isUsed: false });
+    return (this.connection = { broker, producer, requests, isUsed: false });
   }
 
   private onReply(requests: Requests, reply: IncomingReply): void {
@@ -260,7 +262,7 @@ export class RedisMqClient extends ClientProxy<RedisMqClientEvents> {
   }
 }
 
-async function endSession({ broker, producer, requests }: Session): Promise<void> {
+async function disconnect({ broker, producer, requests }: Connection): Promise<void> {
   await producer.close(MAX_FLUSH_MS);
   requests.close();
   await broker.close();

@@ -1,7 +1,7 @@
 import { BaseRpcContext } from '@nestjs/microservices';
 import type { Headers } from '../core/message.js';
-import type { QueueSettings } from '../core/options.js';
-import type { Job, Jobs, Task } from '../engine/job.js';
+import type { QueueSettings } from '../core/settings.js';
+import type { Job, Jobs, Task } from '../consumer/job.js';
 
 /** @internal An error on its way to Nest's filters. */
 export interface Thrown {
@@ -24,7 +24,7 @@ const NO_HEADERS: Readonly<Headers> = Object.freeze({});
 
 /** What `@Ctx()` gives a handler. For a `batch` handler it describes the first item. */
 export class RedisMqContext extends BaseRpcContext<readonly [pattern: string]> {
-  // Private to the language, so that logging a context does not print the engine and its payloads.
+  // Private to the language, so that logging a context does not print the consumer and its payloads.
   readonly #host: ContextHost;
   readonly #jobs: Jobs;
   readonly #job: Job;

@@ -1,10 +1,10 @@
 import { Observable } from 'rxjs';
 import type { Subscriber } from 'rxjs';
 import type { Log } from '../core/log.js';
-import type { Sink } from '../engine/outbox.js';
+import type { ResultListener } from '../producer/send-buffer.js';
 
 /** What `emit` returns. It is hot, and unlike Nest's it remembers its result for late subscribers. */
-export class Emission extends Observable<string> implements Sink {
+export class Emission extends Observable<string> implements ResultListener {
   private result: string | Error | undefined = undefined;
   private subscribers: Subscriber<string>[] | undefined = undefined;
   private isObserved = false;

@@ -1,6 +1,6 @@
 import { RpcException } from '@nestjs/microservices';
 import { RedisMqError } from '../core/errors.js';
-import { MAX_SPAN_MS } from '../core/settings.js';
+import { MAX_SPAN_MS } from '../core/timing.js';
 
 // Nest hands a transport only the plain object inside an RpcException, so that carries the meaning.
 interface Signal {

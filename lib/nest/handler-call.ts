@@ -1,16 +1,24 @@
 import { isObservable, Subscription } from 'rxjs';
 import type { Observable } from 'rxjs';
 import { RedisMqError } from '../core/errors.js';
-import type { QueueSettings } from '../core/options.js';
-import type { Forward } from '../engine/forwarder.js';
-import { SUCCESS } from '../engine/job.js';
-import type { Jobs, Outcome, Task } from '../engine/job.js';
+import type { QueueSettings } from '../core/settings.js';
+import type { Services } from '../consumer/consumer.js';
+import { Forwards } from '../features/forward/forwards.js';
+import type { Forwarding } from '../features/forward/forwards.js';
+import { SUCCESS } from '../consumer/job.js';
+import type { Jobs, Outcome, Task } from '../consumer/job.js';
 import { RedisMqContext } from './context.js';
 import type { ContextHost, Thrown } from './context.js';
-import type { Endpoint } from './endpoint.js';
 import type { Handler } from './handlers.js';
 import { outcomeOf } from './outcome.js';
 import { INTERNAL_ERROR } from './response.js';
+
+/** What all calls of one pattern's handlers share. */
+export interface CallScope {
+  readonly services: Services;
+  readonly contextArgs: readonly [string];
+  readonly forwarding: Forwarding;
+}
 
 /** What a call tells the invocation that it is part of. */
 export interface CallListener {
@@ -31,20 +39,18 @@ export class HandlerCall implements ContextHost {
   /** The error as Nest would show it to a caller. */
   shown: { error: unknown } | undefined = undefined;
   thrown: Thrown | undefined = undefined;
-  forwards: Forward[] | undefined = undefined;
+  effects: Forwards | undefined = undefined;
   /** The handler's promise, and then each Observable that it leads to. */
   private open = 1;
   private subscriptions: Subscription | undefined = undefined;
-  /** How many forwards each item has made to each pattern. */
-  private forwardCounts: Map<string, number> | undefined = undefined;
 
   constructor(
     readonly handler: Handler,
     readonly jobs: Jobs,
-    private readonly endpoint: Endpoint,
+    private readonly scope: CallScope,
     private readonly listener: CallListener,
   ) {
-    this.context = new RedisMqContext(endpoint.contextArgs, this, jobs);
+    this.context = new RedisMqContext(scope.contextArgs, this, jobs);
   }
 
   get task(): Task {
@@ -52,7 +58,7 @@ export class HandlerCall implements ContextHost {
   }
 
   get settings(): QueueSettings {
-    return this.endpoint.settings;
+    return this.scope.services.settings;
   }
 
   run(data: unknown): void {
@@ -80,13 +86,11 @@ export class HandlerCall implements ContextHost {
     if (this.outcome !== undefined) {
       throw new RedisMqError('CLOSED', 'forward() was called after the handler had ended.');
     }
-    const counts = (this.forwardCounts ??= new Map<string, number>());
-    const forward = this.endpoint.prepareForward(
-      { handler: this.handler, jobs, counts },
+    (this.effects ??= new Forwards(this.scope.forwarding, this.handler.id)).add(
+      jobs,
       pattern,
       data,
     );
-    (this.forwards ??= []).push(forward);
   }
 
   private follow(results: Observable<unknown>): void {
@@ -122,7 +126,11 @@ export class HandlerCall implements ContextHost {
   }
 
   private judge(thrown: Thrown, filtered: unknown): Outcome {
-    return outcomeOf(thrown, filtered, this.handler.retryWhen, this.endpoint.log);
+    const { error } = thrown;
+    const { extras } = this.handler.call;
+    return outcomeOf(thrown, filtered, (isRefusal) =>
+      this.scope.services.isFinal({ error, isRefusal, extras }),
+    );
   }
 
   private end(outcome: Outcome): void {

@@ -1,6 +1,5 @@
-import { createHash } from 'node:crypto';
 import type { MessageHandler } from '@nestjs/microservices';
-import type { RetryRule } from '../core/options.js';
+import { shortHash } from '../core/names.js';
 
 /** A decorated method, as Nest hands it over. */
 export interface Declared {
@@ -14,11 +13,7 @@ export interface Handler {
   call: MessageHandler;
   /** Tells it from the pattern's other handlers in every replica and release. */
   id: string;
-  retryWhen: RetryRule | undefined;
 }
-
-export const shortHash = (text: string): string =>
-  createHash('sha256').update(text).digest('base64url').slice(0, 8);
 
 /** Bundlers number the classes that share a name and minifiers deal out letters, anew at each build. */
 const stemOf = (name: string): string => name.replace(/[\d_$]/g, '').replace(/\b\w{1,2}\b/g, '');
@@ -27,17 +22,12 @@ const stemOf = (name: string): string => name.replace(/[\d_$]/g, '').replace(/\b
  * A handler's id is made from its name. Where that could pass to a sibling, the id also depends on
  * the sibling, so that a release that changes either runs both again.
  */
-export function identify(
-  siblings: readonly Declared[],
-  serverRule: RetryRule | undefined,
-): Handler[] {
+export function identify(siblings: readonly Declared[]): Handler[] {
   return siblings.map((handler) => {
     const alike = siblings.filter(({ name }) => stemOf(name) === stemOf(handler.name));
-    const extras = handler.call.extras as { retry?: { when?: RetryRule } | null } | undefined;
     return {
       call: handler.call,
       id: shortHash(JSON.stringify([alike.map(({ name }) => name), alike.indexOf(handler)])),
-      retryWhen: extras?.retry?.when ?? serverRule,
     };
   });
 }

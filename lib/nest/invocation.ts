@@ -1,17 +1,17 @@
 import { describeError, messageOf, RedisMqError } from '../core/errors.js';
-import { SUCCESS } from '../engine/job.js';
-import type { Jobs, Outcome, Task } from '../engine/job.js';
+import { SUCCESS } from '../consumer/job.js';
+import type { Jobs, Outcome, Task } from '../consumer/job.js';
 import type { RedisMqContext } from './context.js';
-import type { Endpoint } from './endpoint.js';
 import { HandlerCall } from './handler-call.js';
-import type { CallListener } from './handler-call.js';
+import type { CallListener, CallScope } from './handler-call.js';
+import type { Handler } from './handlers.js';
 import { combine } from './outcome.js';
 import { INTERNAL_ERROR, Response } from './response.js';
+import type { ResponseParts } from './response.js';
 
-const NOT_FORWARDED = new RedisMqError(
-  'CANCELLED',
-  'Not forwarded, since the handler did not succeed.',
-);
+export interface InvocationScope extends CallScope, ResponseParts {
+  handlersFor(isRequest: boolean): readonly Handler[];
+}
 
 const replyFor = (error: unknown): unknown => ({ status: 'error', message: messageOf(error) });
 
@@ -24,27 +24,27 @@ export class Invocation implements CallListener {
   private readonly calls: HandlerCall[] = [];
   /** What handlers that rejected the message on an earlier delivery said. */
   private earlier: Outcome[] | undefined = undefined;
-  /** The forwards that are on their way. */
+  /** The handlers' effects that are on their way. */
   private writes: Promise<void>[] | undefined = undefined;
   private calledOff: RedisMqError | undefined = undefined;
   private response: Response | undefined = undefined;
 
   constructor(
     readonly task: Task,
-    private readonly endpoint: Endpoint,
+    private readonly scope: InvocationScope,
   ) {
     task.stopper = this;
   }
 
   /** Returns the first handler's context. If no handler is left to run, the task ends instead. */
   prepare(): RedisMqContext | undefined {
-    const { task, endpoint, calls } = this;
+    const { task, scope, calls } = this;
     if (task.hasEnded) return undefined;
-    for (const handler of endpoint.handlersFor(this.openResponse() !== undefined)) {
+    for (const handler of scope.handlersFor(this.openResponse() !== undefined)) {
       const jobs = task.jobsFor(handler.id);
       const error = task.jobs.length === 1 ? jobs?.[0].rejectedBy?.[handler.id] : undefined;
       if (error) (this.earlier ??= []).push({ kind: 'reject', error });
-      else if (jobs) calls.push(new HandlerCall(handler, jobs, endpoint, this));
+      else if (jobs) calls.push(new HandlerCall(handler, jobs, scope, this));
     }
     if (calls.length === 0) this.finish();
     return calls[0]?.context;
@@ -54,10 +54,10 @@ export class Invocation implements CallListener {
   run(data: unknown): void {
     const { task } = this;
     if (task.hasEnded) return;
-    const { batch, hasSiblings } = this.endpoint.settings;
+    const { itemsPerCall, hasSiblings } = this.scope.services.settings;
     for (const call of this.calls) {
       // Each gets an array of its own, which it may use up.
-      const isShared = batch !== undefined && (hasSiblings || call.jobs !== task.jobs);
+      const isShared = itemsPerCall !== undefined && (hasSiblings || call.jobs !== task.jobs);
       call.run(isShared ? this.itemsOf(call.jobs, data as unknown[]) : data);
     }
   }
@@ -126,15 +126,15 @@ export class Invocation implements CallListener {
     return combine([...calls.map(({ outcome }) => outcome ?? SUCCESS), ...(earlier ?? [])]);
   }
 
-  /** A handler has succeeded once Redis has its forwards. */
+  /** A handler has succeeded once Redis has its effects. */
   private commit(call: HandlerCall): void {
-    const { forwards, jobs } = call;
-    if (forwards === undefined || call.outcome !== SUCCESS || jobs[0].isGone) {
-      forwards?.forEach(({ onResult }) => onResult?.({ error: NOT_FORWARDED }));
+    const { effects, jobs } = call;
+    if (effects === undefined || call.outcome !== SUCCESS || jobs[0].isGone) {
+      effects?.discard();
       this.remember(call);
       return;
     }
-    const sent = this.endpoint.services.forward(forwards, jobs).catch((error: unknown) => {
+    const sent = effects.commit(jobs).catch((error: unknown) => {
       // The halves of a batch would send the others again.
       call.fail(error, replyFor(error), { isOfAll: true });
     });
@@ -143,7 +143,7 @@ export class Invocation implements CallListener {
 
   /** Keeps a handler that has had its last word from running again for a sibling's sake. */
   private remember({ handler, jobs, outcome }: HandlerCall): void {
-    if (!this.endpoint.settings.hasSiblings) return;
+    if (!this.scope.services.settings.hasSiblings) return;
     if (outcome === SUCCESS) {
       for (const job of jobs) job.finishedBy = [...(job.finishedBy ?? []), handler.id];
     } else if (outcome?.kind === 'reject' && this.task.jobs.length === 1) {
@@ -160,7 +160,7 @@ export class Invocation implements CallListener {
     const [job] = this.task.jobs;
     const { reply } = job.message;
     if (reply === undefined) return undefined;
-    return (this.response ??= new Response(job, reply, this.endpoint, () => {
+    return (this.response ??= new Response(job, reply, this.scope, () => {
       this.task.stop(new RedisMqError('INVALID_MESSAGE', 'A reply could not be sent.'));
     }));
   }

@@ -1,11 +1,8 @@
 import { HttpException } from '@nestjs/common';
 import { RpcException } from '@nestjs/microservices';
 import { describeError, messageOf } from '../core/errors.js';
-import type { Log } from '../core/log.js';
-import type { RetryRule } from '../core/options.js';
-import { ignore } from '../core/timing.js';
-import { SUCCESS } from '../engine/job.js';
-import type { Outcome } from '../engine/job.js';
+import { SUCCESS } from '../consumer/job.js';
+import type { Outcome } from '../consumer/job.js';
 import type { Thrown } from './context.js';
 import { signalOf } from './exceptions.js';
 
@@ -47,33 +44,18 @@ function isRefusal({ error, isFromCheck }: Thrown): boolean {
   return INVALID_INPUT.includes(status) || (isFromCheck === true && isDenial);
 }
 
-function isWorthRetrying(thrown: Thrown, rule: RetryRule | undefined, log: Log): boolean {
-  if (rule === undefined) return !isRefusal(thrown);
-  try {
-    const answer: unknown = rule(thrown.error);
-    if (!(answer instanceof Promise)) return Boolean(answer);
-    answer.catch(ignore);
-    throw new TypeError('It must not be async.');
-  } catch (error) {
-    const line = `"retry.when" failed, so the message is retried. ${messageOf(error)}`;
-    log.once('error', line, 'retry.when');
-    return true;
-  }
-}
-
 /** What a handler's failure means. `filtered` is the error as Nest's filters left it, if they left one. */
 export function outcomeOf(
   thrown: Thrown,
   filtered: unknown,
-  rule: RetryRule | undefined,
-  log: Log,
+  isFinal: (isRefusal: boolean) => boolean,
 ): Outcome {
   const signal = signalOf(filtered) ?? signalOf(thrown.error);
   if (signal?.redisMq === 'retry-later') {
     return { kind: 'later', delayMs: Math.ceil(signal.delayMs ?? 0), cause: thrown.error };
   }
-  const isFinal = signal !== undefined || !isWorthRetrying(thrown, rule, log);
-  return { kind: isFinal ? 'reject' : 'failure', error: withDetails(thrown.error) };
+  const isRejected = signal !== undefined || isFinal(isRefusal(thrown));
+  return { kind: isRejected ? 'reject' : 'failure', error: withDetails(thrown.error) };
 }
 
 const SEVERITY: Record<Outcome['kind'], number> = { success: 0, reject: 1, later: 2, failure: 3 };

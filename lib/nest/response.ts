@@ -2,9 +2,9 @@ import { messageOf } from '../core/errors.js';
 import { refuseOpaque } from '../core/json.js';
 import { byteLength, tooLarge, toUncheckedBody } from '../core/message.js';
 import type { ReplyAddress } from '../core/message.js';
-import type { Job, Writes } from '../engine/job.js';
-import type { ReplyPacket } from '../engine/requests.js';
-import type { Services } from '../engine/worker.js';
+import type { Job, Writes } from '../consumer/job.js';
+import type { ReplyPacket } from '../producer/requests.js';
+import type { Services } from '../consumer/consumer.js';
 import { withoutSignal } from './exceptions.js';
 
 /** How long to keep a reply whose request named no deadline. */
@@ -13,7 +13,7 @@ const DEFAULT_DEADLINE_MS = 30_000;
 export const INTERNAL_ERROR = { status: 'error', message: 'Internal server error' };
 
 export interface ResponseParts {
-  services: Services;
+  readonly services: Services;
   maxMessageBytes: number;
   serializer: { serialize(packet: object): unknown } | undefined;
 }

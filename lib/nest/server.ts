@@ -18,20 +18,21 @@ import type {
   RedisMqConfirmOptions,
   RedisMqConsumeOptions,
 } from '../core/options.js';
-import { serverSettings } from '../core/settings.js';
-import type { ServerSettings } from '../core/settings.js';
+import { serverSettings } from '../setup/settings.js';
+import type { ServerSettings } from '../setup/settings.js';
 import { ignore } from '../core/timing.js';
-import { Worker } from '../engine/worker.js';
-import { createBroker } from '../wiring.js';
+import { Consumer } from '../consumer/consumer.js';
+import { createBroker } from '../setup/broker.js';
 import type { RedisMqContext } from './context.js';
 import type { Pipeline } from './endpoint.js';
 import type { Declared } from './handlers.js';
-import { toRoute } from './outgoing.js';
+import { toRoute } from '../core/patterns.js';
+import { Producer } from '../producer/producer.js';
 import { applicationOf, onAttached, otherCopyOf, patchFailure } from './patches/application.js';
 import type { Application } from './patches/application.js';
 import { observePipeline } from './patches/pipeline.js';
 import type { HandlerFactory } from './patches/pipeline.js';
-import { routesOf } from './routes.js';
+import { bindingsOf } from './bindings.js';
 import { closeOnSignals } from './signals.js';
 
 /** The server's transport id. In a decorator, it keeps a handler from other transports. */
@@ -101,7 +102,7 @@ export class RedisMqServer
   private attachFailure = patchFailure;
   private stopWatchingSignals = ignore;
   private readonly drain = (): Promise<void> => this.close();
-  private worker: Worker | undefined;
+  private consumer: Consumer | undefined;
   private closed: Promise<void> = Promise.resolve();
   private currentStatus: RedisMqStatus = 'disconnected';
 
@@ -114,7 +115,7 @@ export class RedisMqServer
       ...(options as Pick<Pipeline, 'serializer' | 'deserializer' | 'instrumentation'>),
       onStart: undefined,
       onEnd: undefined,
-      routeOf: (pattern) => toRoute(pattern, (value) => this.normalizePattern(value)),
+      routeOf: (pattern) => toRoute(pattern, (value: MsPattern) => this.normalizePattern(value)),
       log,
     };
     onAttached(this, (app, factory) => this.attach(app, factory));
@@ -146,10 +147,10 @@ export class RedisMqServer
    * what has not started.
    */
   close(): Promise<void> {
-    const { worker } = this;
-    this.worker = undefined;
-    if (worker)
-      this.closed = worker.close(this.settings.gracePeriod).finally(this.stopWatchingSignals);
+    const { consumer } = this;
+    this.consumer = undefined;
+    if (consumer)
+      this.closed = consumer.close(this.settings.gracePeriod).finally(this.stopWatchingSignals);
     return this.closed;
   }
 
@@ -174,17 +175,17 @@ export class RedisMqServer
   /** The ioredis `Redis` or `Cluster` in use. Never block on it or close it. */
   // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- Nest's signature
   unwrap<Client>(): Client {
-    if (this.worker) return this.worker.broker.unwrap() as Client;
+    if (this.consumer) return this.consumer.broker.unwrap() as Client;
     throw new RedisMqError('CLOSED', 'The server has no connection. Call listen() first.');
   }
 
   /** The connection's status, and whether each pattern is being read. It asks nothing of Redis. */
   getState(): RedisMqServerState {
-    const queues = (this.worker?.consumers ?? []).map(({ settings, failure, runner }) => ({
+    const queues = (this.consumer?.subscriptions ?? []).map(({ settings, failure, executor }) => ({
       pattern: settings.pattern,
       group: settings.group,
       error: failure?.message,
-      stalledForMs: runner.stalledForMs,
+      stalledForMs: executor.stalledForMs,
     }));
     return { status: this.currentStatus, queues };
   }
@@ -218,24 +219,25 @@ export class RedisMqServer
   }
 
   private async start(): Promise<void> {
-    if (this.worker) return;
+    if (this.consumer) return;
     const { settings, reporting, application, declared } = this;
     if (this.attachFailure) throw this.attachFailure;
     if (!application && declared.length > 0) throw otherCopyOf('@nestjs/microservices');
-    const routes = routesOf(declared, settings, this.pipeline);
+    const bindings = bindingsOf(declared, settings, this.pipeline);
     const broker = createBroker(settings, reporting, (status) => {
       this.currentStatus = status;
       this._status$.next(status);
     });
-    const worker = (this.worker = new Worker(broker, reporting, settings.forwarding));
+    const producer = new Producer(broker, settings.producing, ignore);
+    const consumer = (this.consumer = new Consumer(broker, reporting, producer));
     // A function of its own, since an earlier start may still be draining.
     this.stopWatchingSignals = closeOnSignals(() => this.close());
     try {
-      await worker.open(routes);
+      await consumer.open(bindings);
     } catch (error) {
-      await (this.worker === worker ? this.close() : this.closed);
+      await (this.consumer === consumer ? this.close() : this.closed);
       throw error;
     }
-    void Promise.resolve(application?.ready(reporting.log)).then(() => worker.start());
+    void Promise.resolve(application?.ready(reporting.log)).then(() => consumer.start());
   }
 }

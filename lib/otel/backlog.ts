@@ -1,6 +1,6 @@
 import { diag, ValueType } from '@opentelemetry/api';
 import type { BatchObservableResult, Meter } from '@opentelemetry/api';
-import type { RedisMqQueueStats } from '../admin/types.js';
+import type { RedisMqQueueStats } from '../core/admin-types.js';
 import type { RedisMqAdmin } from '../nest/admin.js';
 import { messageOf } from '../core/errors.js';
 import { waitAtMost } from '../core/timing.js';

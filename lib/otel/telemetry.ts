@@ -38,7 +38,7 @@ export interface RedisMqTelemetryOptions {
   meterProvider?: MeterProvider | undefined;
 }
 
-const checkOptions = is.shape({
+const OPTIONS = is.shape({
   admin: is.withMethod('stats'),
   tracerProvider: is.withMethod('getTracer'),
   meterProvider: is.withMethod('getMeter'),
@@ -54,7 +54,7 @@ export class RedisMqTelemetry implements RedisMqInstrumentation {
   private stopBacklog: (() => void) | undefined;
 
   constructor(options: RedisMqTelemetryOptions = {}) {
-    this.options = checkOptions(options, '') as RedisMqTelemetryOptions;
+    this.options = is.parse(OPTIONS, options) as RedisMqTelemetryOptions;
     this.tracer = (this.options.tracerProvider ?? trace).getTracer(SCOPE);
     this.instruments();
   }

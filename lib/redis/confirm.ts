@@ -1,5 +1,5 @@
 import { hasCode, RedisMqError } from '../core/errors.js';
-import type { ProducerSettings } from '../core/options.js';
+import type { ProducerSettings } from '../core/settings.js';
 import type { Link } from './link.js';
 
 /** Covers `appendfsync everysec`, and stays below the time after which a connection counts as dead. */

@@ -1,5 +1,5 @@
 import { connectionClosed, RedisMqError } from '../core/errors.js';
-import { ignore, MAX_TIMER_MS, retryWhileUnavailable } from '../core/timing.js';
+import { ignore, MAX_TIMER_MS, retryWhileUnavailable, withTimeout } from '../core/timing.js';
 import { isWorthWaiting, translate } from './failures.js';
 
 /** Waits for a Redis that is not up yet. Its timer keeps the process alive meanwhile. */
@@ -59,11 +59,11 @@ export class StartWait {
     if (this.isClosed) throw connectionClosed();
     let fail: (error: Error) => void = ignore;
     const ended = new Promise<never>((_, reject) => this.waiters.add((fail = reject)));
-    const timer = setTimeout(() => fail(lateError()), limitMs);
     try {
-      return await Promise.race([work(), ended]);
+      return await withTimeout(limitMs, Promise.race([work(), ended]), () =>
+        Promise.reject(lateError()),
+      );
     } finally {
-      clearTimeout(timer);
       this.waiters.delete(fail);
     }
   }

@@ -3,7 +3,7 @@ import { ignore } from '../core/timing.js';
 import type { Connections } from './connections.js';
 import type { Link } from './link.js';
 
-export interface Subscription {
+export interface ChannelListener {
   channel: string;
   isGlob?: boolean;
   onMessage(message: Buffer, channel: string): void;
@@ -14,15 +14,15 @@ export interface Subscription {
 interface Node {
   link: Link;
   /** What Redis has confirmed on the current connection. */
-  confirmed: Set<Subscription>;
+  confirmed: Set<ChannelListener>;
 }
 
 /** Subscriptions that outlive their connection. */
 export class Subscriber {
-  private readonly exact = new Map<string, Subscription>();
-  private readonly globs = new Map<string, Subscription>();
+  private readonly exact = new Map<string, ChannelListener>();
+  private readonly globs = new Map<string, ChannelListener>();
   /** Those whose first attempt is over, and which are restored from then on. */
-  private readonly kept = new Set<Subscription>();
+  private readonly kept = new Set<ChannelListener>();
   private readonly nodes = new Map<string, Node>();
 
   /**
@@ -42,44 +42,42 @@ export class Subscriber {
     });
   }
 
-  hears(subscription: Subscription): boolean {
-    for (const { confirmed } of this.nodes.values()) if (confirmed.has(subscription)) return true;
+  hears(listener: ChannelListener): boolean {
+    for (const { confirmed } of this.nodes.values()) if (confirmed.has(listener)) return true;
     return false;
   }
 
-  async add(subscription: Subscription): Promise<void> {
-    const table = this.tableOf(subscription).set(subscription.channel, subscription);
+  async add(listener: ChannelListener): Promise<void> {
+    const table = this.tableOf(listener).set(listener.channel, listener);
     try {
-      await Promise.any(this.currentNodes().map((node) => this.subscribe(node, subscription)));
+      await Promise.any(this.currentNodes().map((node) => this.subscribe(node, listener)));
     } catch (failures) {
       const [error] = (failures as AggregateError).errors as unknown[];
       // Redis 8 refuses to subscribe at maxmemory, which is when consumers are needed most.
       if (!hasCode(error, 'OUT_OF_MEMORY')) {
-        table.delete(subscription.channel);
+        table.delete(listener.channel);
         throw error;
       }
       this.report(error);
     }
-    this.kept.add(subscription);
+    this.kept.add(listener);
   }
 
   /** Resolves once nothing more will arrive. */
-  async remove(subscription: Subscription): Promise<void> {
-    const { channel, isGlob } = subscription;
-    this.kept.delete(subscription);
-    const nodes = [...this.nodes.values()].filter(({ confirmed }) =>
-      confirmed.delete(subscription),
-    );
+  async remove(listener: ChannelListener): Promise<void> {
+    const { channel, isGlob } = listener;
+    this.kept.delete(listener);
+    const nodes = [...this.nodes.values()].filter(({ confirmed }) => confirmed.delete(listener));
     await Promise.allSettled(
       nodes.map(({ link }) =>
         link.use((redis) => (isGlob ? redis.punsubscribe(channel) : redis.unsubscribe(channel))),
       ),
     );
-    const table = this.tableOf(subscription);
-    if (table.get(channel) === subscription) table.delete(channel);
+    const table = this.tableOf(listener);
+    if (table.get(channel) === listener) table.delete(channel);
   }
 
-  private tableOf({ isGlob }: Subscription): Map<string, Subscription> {
+  private tableOf({ isGlob }: ChannelListener): Map<string, ChannelListener> {
     return isGlob ? this.globs : this.exact;
   }
 
@@ -98,14 +96,14 @@ export class Subscriber {
   }
 
   private open(address: string): Node {
-    const confirmed = new Set<Subscription>();
+    const confirmed = new Set<ChannelListener>();
     const link = this.connections.openLink(address, 0, {
       onReady: () => this.restore({ link, confirmed }),
       onTrouble: (_, isDown) => {
         if (!isDown) return;
         const lost = [...confirmed];
         confirmed.clear();
-        for (const subscription of lost) subscription.onGap?.();
+        for (const listener of lost) listener.onGap?.();
       },
     });
     link.redis.on('messageBuffer', (name: Buffer, message: Buffer) => {
@@ -119,19 +117,19 @@ export class Subscriber {
   }
 
   private restore(node: Node): void {
-    for (const subscription of this.kept) {
-      if (node.confirmed.has(subscription)) continue;
-      this.subscribe(node, subscription).then(
-        () => subscription.onGap?.(),
+    for (const listener of this.kept) {
+      if (node.confirmed.has(listener)) continue;
+      this.subscribe(node, listener).then(
+        () => listener.onGap?.(),
         (error: unknown) => this.report(error),
       );
     }
   }
 
-  private async subscribe({ link, confirmed }: Node, subscription: Subscription): Promise<void> {
-    const { channel, isGlob } = subscription;
+  private async subscribe({ link, confirmed }: Node, listener: ChannelListener): Promise<void> {
+    const { channel, isGlob } = listener;
     await link.use((redis) => (isGlob ? redis.psubscribe(channel) : redis.subscribe(channel)));
-    confirmed.add(subscription);
+    confirmed.add(listener);
   }
 
   private report(error: unknown): void {

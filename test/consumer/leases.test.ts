@@ -144,3 +144,21 @@ scenario('two processes with the same host name and pid are distinct consumers',
   await Promise.all(twins.map((twin) => twin.end()));
   expect(ascending(twins.flatMap((twin) => twin.payloads('start')))).toEqual(range(8));
 });
+
+scenario(
+  'a success is counted while more leases are held than one script renews',
+  async (world) => {
+    const [first, others, started] = [world.gate(), world.gate(), new Recorder()];
+    const handle = (number: number) => {
+      started.push(number);
+      return (number === 0 ? first : others).promise;
+    };
+    await world.emitJobs(range(1600));
+    await world.serve([onEvent('job', handle, { concurrency: 2000 })]);
+    await started.count(1600);
+    first.resolve();
+    await until(async () => (await world.operator.stats())[0].running === 1599);
+    await until(async () => (await world.operator.stats())[0].completed > 0);
+    expect(await world.operator.stats()).toMatchObject([{ completed: 1 }]);
+  },
+);

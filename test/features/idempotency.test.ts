@@ -1,4 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
+import { RedisMqRecordBuilder } from 'nestjs-redis-mq';
 import type { RedisMqContext } from 'nestjs-redis-mq';
 import {
   deferred,
@@ -9,6 +10,7 @@ import {
   onRequest,
   range,
   Recorder,
+  scenario,
   STORED_MODES,
   until,
   World,
@@ -112,4 +114,28 @@ describe.each(STORED_MODES)('idempotency on %s', (mode) => {
     );
     expect(await seen.count(2)).toEqual([1, 2]);
   });
+});
+
+scenario(
+  'a replica without `idempotent` frees the ids that a killed one had locked',
+  async (world) => {
+    const victim = await world.spawn({ hang: true, extras: { idempotent: { by: 'id' } } });
+    await world.emitJobs([{ id: 1 }]);
+    await victim.seen('start').count(1);
+    await victim.end('SIGKILL');
+    const plain = await world.consume();
+    await plain.seen.count(1);
+    await world.drained();
+    expect(await world.redis.client.keys('*:locks')).toEqual([]);
+  },
+);
+
+scenario('a copy of a finished message is skipped, even if its TTL has passed', async (world) => {
+  await world.emitJobs([{ id: 1 }, new RedisMqRecordBuilder({ id: 1 }).setTtl(1).build()]);
+  const seen = new Recorder();
+  await world.serve([onEvent('job', (data) => seen.push(data), { idempotent: { by: 'id' } })]);
+  await world.drained();
+  expect(seen.items).toHaveLength(1);
+  await until(async () => (await world.operator.stats())[0].completed === 2);
+  expect(await world.operator.stats()).toMatchObject([{ expired: 0, dead: 0 }]);
 });

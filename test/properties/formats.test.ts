@@ -1,17 +1,11 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { toBody } from '../../lib/core/message.js';
-import { retryDelayMs } from '../../lib/engine/policy.js';
-import {
-  decodeFields,
-  looksLikeEnvelope,
-  MARKER,
-  toListElement,
-} from '../../lib/redis/envelope.js';
-import { Keys } from '../../lib/redis/keys.js';
-import { PackedReader, toField } from '../../lib/redis/packed-reader.js';
-import { startRedis } from '../support/redis-server.js';
-import { World } from '../support/world.js';
+import { retryDelayMs } from '../../lib/features/retry/backoff.js';
+import { decodeFields, looksLikeEnvelope, MARKER, toListElement } from '../../lib/wire/envelope.js';
+import { Keys } from '../../lib/wire/keys.js';
+import { PackedReader, toField } from '../../lib/wire/packed-reader.js';
+import { startRedis, World } from '../support/index.js';
 
 const SEEDED = { seed: 20270102, numRuns: 300 };
 const text = fc.string({ unit: 'grapheme' });
@@ -107,7 +101,7 @@ describe('key names', () => {
       awkward,
       async (prefix, pattern, group) => {
         const keys = new Keys(prefix, 0);
-        expect(await slotOf(`${keys.groupStem(pattern, group)}:line:${group}`)).toBe(
+        expect(await slotOf(`${keys.groupBase(pattern, group)}:line:${group}`)).toBe(
           await slotOf(keys.queue(pattern)),
         );
       },
@@ -123,10 +117,10 @@ describe('key names', () => {
       selector: (pair) => JSON.stringify(pair),
     });
     const property = fc.property(queues, (pairs) => {
-      const stems = pairs.map(([pattern, group]) => `${keys.groupStem(pattern, group)}:`);
+      const bases = pairs.map(([pattern, group]) => `${keys.groupBase(pattern, group)}:`);
       expect(
-        stems.filter((stem, index) =>
-          stems.some((other, place) => place !== index && other.startsWith(stem)),
+        bases.filter((base, index) =>
+          bases.some((other, place) => place !== index && other.startsWith(base)),
         ),
       ).toEqual([]);
     });

@@ -1,8 +1,7 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { parseExactly } from '../../lib/core/json.js';
-import { LUA } from '../../lib/redis/lua.generated.js';
-import { World } from '../support/world.js';
+import { linked, World } from '../support/index.js';
 
 const world = new World();
 const SEEDED = { seed: 12, numRuns: 3000 };
@@ -106,7 +105,9 @@ test('parseExactly differs from JSON.parse only in integers whose digits would c
 });
 
 test('the Lua field reader finds what JSON.parse finds', async () => {
-  const script = `${LUA['redis/lua/json']}\nreturn json.member(ARGV[1], ARGV[2])`;
+  const script = linked(
+    `return function(_, args) return require('wire/json').member(args[1], args[2]) end`,
+  );
   const sha = (await world.redis.client.script('LOAD', script)) as string;
   const paths = fc.constantFrom('id', 'id', 'id.id', 'a.id', 'a.0', 'id.a.id', ...NAMES);
   // A lone surrogate has no UTF-8 form, and is kept apart by a byte that UTF-8 lacks.

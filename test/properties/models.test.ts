@@ -2,11 +2,18 @@ import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { RejectMessageException, RetryLaterException } from 'nestjs-redis-mq';
 import type { RedisMqContext } from 'nestjs-redis-mq';
-import { Roster } from '../../lib/engine/roster.js';
-import { emit, emitAll, record, STORED_MODES } from '../features/support.js';
-import { onEvent } from '../support/app.js';
-import { Recorder, until } from '../support/wait.js';
-import { range, World } from '../support/world.js';
+import { Roster } from '../../lib/producer/roster.js';
+import {
+  emit,
+  emitAll,
+  onEvent,
+  range,
+  record,
+  Recorder,
+  STORED_MODES,
+  until,
+  World,
+} from '../support/index.js';
 
 const ATTEMPTS = 3;
 const retry = { attempts: ATTEMPTS, initialMs: 1, maxMs: 4 };

@@ -1,11 +1,11 @@
 import { expect, jest, test } from '@jest/globals';
 import { lastValueFrom } from 'rxjs';
 import { Log } from '../../lib/core/log.js';
-import { ConnectingWorld, echo } from './support.js';
+import { World, echo } from '../support/index.js';
 
 const YEAR_MS = 365 * 86_400_000;
 const realNow = Date.now;
-const world = new ConnectingWorld();
+const world = new World();
 
 function fakeWallClock(now: () => number) {
   const spy = jest.spyOn(Date, 'now').mockImplementation(now);

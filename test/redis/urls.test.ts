@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { destinationOf } from '../../lib/core/connection.js';
-import { everything } from './support.js';
+import { everything } from '../support/index.js';
 
 const RUNS = { seed: 12, numRuns: 2000 };
 const MARK = 'Zq7';

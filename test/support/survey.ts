@@ -3,8 +3,8 @@ import type { Redis } from 'ioredis';
 // One script, so that a message on its way from one key to another is counted exactly once.
 const SURVEY = `
 local queue, group, call = ARGV[1], ARGV[2], redis.call
-local stem = 'mq:{' .. queue .. '}'
-local own, held, owed = stem .. ':g:' .. group, {}, 0
+local base = 'mq:{' .. queue .. '}'
+local own, held, owed = base .. ':g:' .. group, {}, 0
 local function hold(consumer, count) held[consumer] = (held[consumer] or 0) + count end
 if call('TYPE', queue).ok == 'stream' then
   local from = '-'
@@ -16,7 +16,7 @@ if call('TYPE', queue).ok == 'stream' then
   end
   owed = #call('XRANGE', queue, from, '+')
 else
-  owed = call('LLEN', queue) + call('LLEN', stem .. ':arrived')
+  owed = call('LLEN', queue) + call('LLEN', base .. ':arrived')
 end
 for _, key in ipairs(call('KEYS', own .. ':backup:*')) do
   hold(string.sub(key, #own + 9), call('LLEN', key))

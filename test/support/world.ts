@@ -6,8 +6,6 @@ import { startRedis } from './redis-server.js';
 import type { RedisServerOptions } from './redis-server.js';
 import { Recorder } from './wait.js';
 
-export { range } from './values.js';
-
 /** The harness of tests that run in turn on one Redis, which is emptied before each. */
 export class World extends Harness {
   readonly logger = loggerInto(() => this);

@@ -1,0 +1,128 @@
+import type { Change, Completions, Holdings, Queue, Verdict } from '../core/queue.js';
+import { Alarm } from '../core/timing.js';
+import type { HeldJobs, VerdictWriter } from './held-jobs.js';
+import type { CompletionHooks } from './hooks.js';
+import type { Job } from './job.js';
+import { Unwritten } from './unwritten.js';
+import type { Page } from './unwritten.js';
+
+/** In a steady trickle, ACKs gather for this long rather than each taking a round trip. */
+const ACK_GAP_MS = 5;
+const TRICKLE_ACKS = 200;
+
+/** Gathers verdicts, says when they are due, and keeps them until Redis has confirmed them. */
+export class Completer implements VerdictWriter {
+  private readonly unwritten = new Unwritten();
+  private hooks: readonly CompletionHooks[] = [];
+  /** Sent but not confirmed. It is sent again as it is, since only a repeat is harmless. */
+  private page: (Page & Completions) | undefined;
+  private acksOnWire = 0;
+  private writtenAt = 0;
+  private readonly alarm: Alarm;
+
+  constructor(private readonly onChange: () => void) {
+    this.alarm = new Alarm(onChange);
+  }
+
+  get hasAcks(): boolean {
+    return this.unwritten.ackCount > 0;
+  }
+
+  /** Whether it has anything that only a script can write. */
+  get needsScript(): boolean {
+    return this.unwritten.isAwaited || this.hooks.some(({ isEmpty }) => !isEmpty);
+  }
+
+  get hasUnconfirmedPage(): boolean {
+    return this.page !== undefined;
+  }
+
+  get isBacklogged(): boolean {
+    return this.unwritten.isBacklogged;
+  }
+
+  get hasUnwrittenVerdicts(): boolean {
+    const { acks = [], changes = [] } = this.page ?? {};
+    return !this.isEmpty || acks.length + changes.length + this.acksOnWire > 0;
+  }
+
+  private get isEmpty(): boolean {
+    return !this.hasAcks && !this.needsScript;
+  }
+
+  use(hooks: readonly CompletionHooks[]): void {
+    this.hooks = hooks;
+  }
+
+  record(
+    job: Job,
+    verdict: Verdict,
+    releasesLane: boolean,
+    laterNotes?: Change['laterNotes'],
+  ): void {
+    this.unwritten.add(job, verdict, releasesLane, laterNotes);
+    this.onChange();
+  }
+
+  release(job: Job, isDone: boolean): void {
+    for (const hooks of this.hooks) hooks.onRelease(job, isDone);
+  }
+
+  /** Resolves once everything recorded so far is in Redis. */
+  written(): Promise<void> {
+    this.onChange();
+    return new Promise((resolve) => this.unwritten.afterWrite(resolve));
+  }
+
+  /** If not yet, `onChange` is called when it is. */
+  isDue(mayGather: boolean): boolean {
+    if (this.isEmpty) return false;
+    const { isAwaited, ackCount } = this.unwritten;
+    if (!mayGather || isAwaited || ackCount >= TRICKLE_ACKS) return true;
+    const leftMs = this.writtenAt + ACK_GAP_MS - performance.now();
+    if (leftMs > 0) this.alarm.within(leftMs);
+    return leftMs <= 0;
+  }
+
+  /** All that Redis should have under this consumer's name. */
+  holdings(held: HeldJobs): Holdings {
+    const holdings = { ...held.list(), extras: {} };
+    this.unwritten.addTo(holdings);
+    for (const hooks of this.hooks) Object.assign(holdings.extras, hooks.held(held.all()));
+    return holdings;
+  }
+
+  /** What the next exchange is to write: the same as the last one, unless that was confirmed. */
+  nextPage(): Completions {
+    this.writtenAt = performance.now();
+    if (this.page) return this.page;
+    const extras = {};
+    for (const hooks of this.hooks) Object.assign(extras, hooks.take());
+    return (this.page = Object.assign(this.unwritten.takePage(), { extras }));
+  }
+
+  /** Frees it for the next page. Call the result once that is on its way. */
+  confirmPage(refused: readonly string[]): () => void {
+    const { page } = this;
+    this.page = undefined;
+    return () => page?.confirm(refused);
+  }
+
+  async sendAcks(acknowledge: NonNullable<Queue['acknowledge']>): Promise<void> {
+    const refs = this.unwritten.takeAcks();
+    this.writtenAt = performance.now();
+    this.acksOnWire++;
+    try {
+      await acknowledge(refs);
+    } catch (error) {
+      this.unwritten.restoreAcks(refs);
+      throw error;
+    } finally {
+      this.acksOnWire--;
+    }
+  }
+
+  close(): void {
+    this.alarm.clear();
+  }
+}

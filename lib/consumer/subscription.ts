@@ -1,0 +1,35 @@
+import type { Reporting } from '../core/events.js';
+import type { Broker } from '../core/mode.js';
+import type { Origin } from '../core/queue.js';
+import type { QueueSettings } from '../core/settings.js';
+import type { Executor } from './executor.js';
+
+/** One pattern in one server: where its messages come from, and the executor that runs them. */
+export interface Subscription {
+  readonly settings: QueueSettings;
+  readonly executor: Executor;
+  /** Why the last call failed, until one succeeds. */
+  readonly failure: Error | undefined;
+  readonly hasUnwrittenVerdicts: boolean;
+  /** Starts no handler yet. Rejects if the pattern cannot be consumed. */
+  open(): Promise<Origin>;
+  start(): void;
+  /** `absent` are peers that are known to be dead. */
+  upkeepSoon?(absent?: readonly string[]): void;
+  /** Takes no more messages, and resolves when those that it keeps have finished. */
+  drain(): Promise<void>;
+  /** Gives up on what has not finished, and tells Redis. It lasts as long as Redis stays away. */
+  leave(): Promise<void>;
+  close(): void;
+}
+
+/** What the subscriptions of one server share. */
+export interface Surroundings {
+  broker: Broker;
+  reporting: Reporting;
+  executors: Executor[];
+  /** Those that hold messages or have a backlog. */
+  busy: Set<Subscription>;
+  watchPeers(consumers: readonly string[]): void;
+  onShortOfMemory(): void;
+}

@@ -1,0 +1,64 @@
+-- Holds messages back until they are due. Most scripts load this, so the work is in delayed.lua.
+--
+-- extras.delay  { channel, hasUndelayed, values }, with the `tuple` of index.ts for each delayed message
+
+local keys = require('features/delay/keys')
+local protocol = require('protocol')
+local tuple = require('features/delay/tuple')
+
+local delay = {}
+
+local later = {}
+
+function delay.timerKey(pattern)
+  return pattern.base .. keys.delayed
+end
+
+function delay.releaseDue(pattern, bytes)
+  local delayed = require('features/delay/delayed')
+  -- Appending a message costs as much as reading it, so the fetch that follows takes no more than this.
+  return delayed.promote(pattern, delay.timerKey(pattern), bytes) > 0 and delayed.MAX_PROMOTED
+    or nil
+end
+
+function delay.wrapStore(batch, extras, store)
+  local request, at = extras.delay, 0
+  -- What is already due goes first, even if every consumer is busy or away.
+  if (not request or request.hasUndelayed) and redis.call('EXISTS', delay.timerKey(batch)) == 1 then
+    delay.releaseDue(batch, 1024 * 1024)
+  end
+  if not request then
+    return store
+  end
+  local values, now, delayed =
+    request.values, require('store/commands').now, require('features/delay/delayed')
+  return function(_, ...)
+    if values[at + tuple.field.place] ~= batch.place then
+      return store(batch, ...)
+    end
+    local id, isNamed = values[at + tuple.field.id], values[at + tuple.field.isNamed]
+    local dueAt = values[at + tuple.field.deliverAt] or now() + values[at + tuple.field.delayMs] + 1
+    at = at + tuple.length
+    if isNamed and delayed.has(delay.timerKey(batch), id) then
+      return protocol.skipped
+    end
+    later[#later + 1] = { id, dueAt, cmsgpack.pack({ ... }) }
+    return ''
+  end
+end
+
+function delay.finishBatch(batch, extras)
+  local dueInMs = later[1]
+    and require('features/delay/delayed').addAll(batch, delay.timerKey(batch), later)
+  if dueInMs then
+    redis.pcall('PUBLISH', extras.delay.channel, cjson.encode({ kind = 'due', inMs = dueInMs }))
+  end
+end
+
+function delay.survey(pattern, counts)
+  counts.delayed = redis.call('ZCARD', delay.timerKey(pattern))
+  counts.due =
+    redis.call('ZCOUNT', delay.timerKey(pattern), '-inf', require('store/commands').now())
+end
+
+return delay

@@ -1,0 +1,29 @@
+-- The hooks that every queue has: a peer may hold locks although this consumer lacks the option.
+
+local commands = require('store/commands')
+
+local locks = {}
+
+-- The hash of locks, and the start of the keys that record success.
+function locks.keysOf(group)
+  return group.groupBase .. ':locks', group.groupBase .. ':done:'
+end
+
+function locks.release(group, consumer, kept)
+  local locksKey, keep = locks.keysOf(group), commands.setOf(kept.identities or {})
+  local found, freed = redis.call('HGETALL', locksKey), {}
+  for index = 1, #found, 2 do
+    if found[index + 1] == consumer and not keep[found[index]] then
+      freed[#freed + 1] = found[index]
+    end
+  end
+  commands.callSliced(freed, 'HDEL', locksKey)
+end
+
+function locks.removeGroup(group, leftovers)
+  local locksKey, donePrefix = locks.keysOf(group)
+  redis.call('UNLINK', locksKey)
+  leftovers[#leftovers + 1] = donePrefix
+end
+
+return locks

@@ -1,0 +1,106 @@
+import type { Field, Message } from '../core/message.js';
+import type { Delivery, Note } from '../core/queue.js';
+import { decodeFields, MARKER } from '../wire/envelope.js';
+import { PackedReader, toField } from '../wire/packed-reader.js';
+import type { ExchangeSummary } from './protocol.js';
+
+/** A script gives an envelope that has no meta as its payload alone. */
+export type Entry = [ref: Buffer, fields: Buffer[] | Buffer];
+/** Small entries come as one MessagePack string. */
+export type Read = Entry[] | Buffer;
+/** Alternates a lane's name and its records. */
+export type Runs = (Buffer | Buffer[])[];
+
+export class StoredDelivery implements Delivery {
+  failures = 0;
+  crashes = 0;
+  lane: string | undefined = undefined;
+  note: Note | undefined = undefined;
+  /** Shared by all that one script took, among which this one is at `place`. */
+  marks: Record<string, string[]> | undefined = undefined;
+  place = 0;
+
+  constructor(
+    readonly ref: string,
+    private readonly fields: Field[],
+    readonly bytes: number,
+  ) {}
+
+  mark(name: string): string {
+    return this.marks?.[name]?.[this.place] ?? '';
+  }
+
+  decode(withPayload: boolean): Message {
+    return decodeFields(this.ref, this.fields, withPayload);
+  }
+}
+
+function readFields(reader: PackedReader, ref: string): StoredDelivery {
+  if (!reader.isAtArray) return new StoredDelivery(ref, [MARKER, reader.field()], reader.lastBytes);
+  const fields = new Array<Field>(reader.arrayLength());
+  let bytes = 0;
+  for (let place = 0; place < fields.length; place++) {
+    fields[place] = reader.field();
+    bytes += reader.lastBytes;
+  }
+  return new StoredDelivery(ref, fields, bytes);
+}
+
+export function toDelivery([ref, values]: Entry): StoredDelivery {
+  if (!Array.isArray(values)) {
+    return new StoredDelivery(ref.toString(), [MARKER, toField(values)], values.length);
+  }
+  const fields = new Array<Field>(values.length);
+  let bytes = 0;
+  for (let place = 0; place < fields.length; place++) {
+    const value = values[place] as Buffer;
+    fields[place] = toField(value);
+    bytes += value.length;
+  }
+  return new StoredDelivery(ref.toString(), fields, bytes);
+}
+
+function readRecord(record: Buffer, lane: string): StoredDelivery {
+  const reader = new PackedReader(record);
+  const [ref, failures, crashes] = [reader.text(), reader.count(), reader.count()];
+  const delivery = readFields(reader, ref);
+  delivery.failures = failures;
+  delivery.crashes = crashes;
+  delivery.lane = lane;
+  if (!reader.isAtEnd) delivery.note = JSON.parse(reader.text()) as Note;
+  return delivery;
+}
+
+/** Reads what fetch.lua took. */
+export function unpackDeliveries(
+  runs: Runs,
+  reads: Read[],
+  marked: ExchangeSummary['marks'],
+): Delivery[] {
+  const deliveries: StoredDelivery[] = [];
+  let lane = '';
+  for (const part of runs) {
+    if (Array.isArray(part)) for (const record of part) deliveries.push(readRecord(record, lane));
+    else lane = part.toString();
+  }
+  for (const read of reads) {
+    if (Array.isArray(read)) {
+      for (const entry of read) deliveries.push(toDelivery(entry));
+      continue;
+    }
+    const reader = new PackedReader(read);
+    for (let left = reader.arrayLength(); left > 0; left--) {
+      reader.arrayLength();
+      deliveries.push(readFields(reader, reader.text()));
+    }
+  }
+  if (marked === undefined) return deliveries;
+  const marks = Object.fromEntries(
+    Object.entries(marked).map(([name, words]) => [name, words.split(' ')]),
+  );
+  deliveries.forEach((delivery, place) => {
+    delivery.marks = marks;
+    delivery.place = place;
+  });
+  return deliveries;
+}

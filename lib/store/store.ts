@@ -1,0 +1,33 @@
+import { ignore } from '../core/timing.js';
+import type { Connections } from '../redis/connections.js';
+import { announceConsumer } from '../redis/presence.js';
+import { Subscriber } from '../redis/subscriber.js';
+import { Inbox } from './replies/inbox.js';
+import { RequestSweeper } from './requests/sweeper.js';
+
+/** What the queues and publishers of one server or client have in common, whatever their mode. */
+export class Store {
+  readonly inbox: Inbox;
+  readonly subscriber: Subscriber;
+  readonly sweeper: RequestSweeper;
+  private consumer: Promise<string> | undefined;
+
+  constructor(readonly connections: Connections) {
+    this.inbox = new Inbox(connections);
+    this.subscriber = new Subscriber(connections, 'every');
+    this.sweeper = new RequestSweeper(connections);
+  }
+
+  consumerName(): Promise<string> {
+    return (this.consumer ??= announceConsumer(this.connections, this.subscriber));
+  }
+
+  /** Lists the pattern for the admin. Messages do not depend on it, so a failure is let pass. */
+  register(pattern: string): Promise<unknown> {
+    const { registry } = this.connections.keys;
+    return this.connections
+      .linkFor(registry)
+      .use((redis) => redis.sadd(registry, pattern))
+      .catch(ignore);
+  }
+}

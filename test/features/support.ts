@@ -1,1 +1,0 @@
-export { emit, emitAll, record, STORED_MODES } from '../support/index.js';

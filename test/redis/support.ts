@@ -1,1 +1,0 @@
-export { World as ConnectingWorld, echo, everything } from '../support/index.js';
