@@ -126,8 +126,9 @@ scenario(
     });
     await world.emitJobs(['only']);
     await child.seen('start').count(1);
+    // Draining closes the connection that blocks, which shows that the first signal has arrived.
+    await until(async () => (await world.redis.info('blocked_clients')) === '1');
     child.signal('SIGTERM');
-    // Draining closes the connection that blocks.
     await until(async () => (await world.redis.info('blocked_clients')) === '0');
     expect(await child.end('SIGINT')).toBe('SIGINT');
   },
