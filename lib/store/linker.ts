@@ -1,6 +1,6 @@
 import type { LuaHooks } from '../core/extensions.js';
 import { FORMAT } from '../wire/envelope.js';
-import { LAYOUT } from '../wire/keys.js';
+import { LAYOUT } from '../wire/layout.js';
 import { LUA } from './lua.generated.js';
 import { PROTOCOL } from './protocol.js';
 

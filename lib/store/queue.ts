@@ -16,7 +16,7 @@ import type { Connections } from '../redis/connections.js';
 import type { Redis } from '../redis/link.js';
 import { isShortOfMemory } from '../redis/memory.js';
 import { isWatchable } from '../redis/presence.js';
-import { LAYOUT } from '../wire/keys.js';
+import { LAYOUT } from '../wire/layout.js';
 import { encodeChanges } from './changes.js';
 import { unpackDeliveries } from './delivery.js';
 import type { Read, Runs } from './delivery.js';

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { LAYOUT } from '../../lib/wire/keys.js';
+import { LAYOUT } from '../../lib/wire/layout.js';
 import { linked, World } from '../support/index.js';
 
 const world = new World();

@@ -6,7 +6,7 @@ import { BLOCK_MS, BlockingLink } from '../../redis/blocking-link.js';
 import type { Connections } from '../../redis/connections.js';
 import { toListElement } from '../../wire/envelope.js';
 import type { Meta } from '../../wire/envelope.js';
-import { LAYOUT } from '../../wire/keys.js';
+import { LAYOUT } from '../../wire/layout.js';
 import { FORM } from '../protocol.js';
 import type { Source, Waiter } from '../source.js';
 
