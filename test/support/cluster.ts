@@ -170,10 +170,15 @@ export class RedisCluster {
 export async function startCluster({
   replicas = true,
   args = [],
-  aof,
-}: { replicas?: boolean } & Pick<RedisServerOptions, 'args' | 'aof'> = {}): Promise<RedisCluster> {
+  ...options
+}: { replicas?: boolean } & Pick<
+  RedisServerOptions,
+  'args' | 'aof' | 'hasOwnClock'
+> = {}): Promise<RedisCluster> {
   const count = replicas ? 2 * PRIMARIES : PRIMARIES;
-  const started = new RedisCluster(await startMany(count, { aof, args: [...NODE_ARGS, ...args] }));
+  const started = new RedisCluster(
+    await startMany(count, { ...options, args: [...NODE_ARGS, ...args] }),
+  );
   try {
     await started.form();
     return started;

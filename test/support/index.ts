@@ -1,9 +1,11 @@
 // What test files import. Scripts that run outside Jest import the single files instead, because
 // @jest/globals cannot be loaded there.
 export * from './admin.js';
+export * from './aof.js';
 export * from './app.js';
 export * from './child.js';
 export * from './cli.js';
+export { canStepClock } from './clock.js';
 export * from './cluster.js';
 export * from './constants.js';
 export * from './dashboard.js';

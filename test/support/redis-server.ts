@@ -4,10 +4,12 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { Redis, type RedisOptions } from 'ioredis';
 import { findRedis } from '../../scripts/find-redis.mjs';
+import { Clock } from './clock.js';
 import { HOST, reservePort, type ReservedPort } from './ports.js';
 import { Sandbox } from './sandbox.js';
 
 const READY = /Ready to accept connections|Sentinel ID is/;
+const NOT_DATA = /\.(conf|pem|clock)$/;
 
 export interface RedisServerOptions {
   /** Extra command-line arguments, such as `['--maxmemory', '8mb']`. */
@@ -17,6 +19,8 @@ export interface RedisServerOptions {
   aof?: boolean;
   /** Serves TLS only. `connection.tls.ca` holds the certificate to trust. */
   tls?: boolean;
+  /** Allows `stepClock()`. Ask `canStepClock()` whether this machine can. */
+  hasOwnClock?: boolean;
 }
 
 /** A real Redis or Valkey process on a loopback port. */
@@ -31,6 +35,7 @@ export class RedisServer {
   version = '';
 
   private readonly sandbox = new Sandbox();
+  private readonly clock?: Clock;
   private child?: ChildProcess;
   private frozen = false;
   private stopped?: Promise<void>;
@@ -42,6 +47,7 @@ export class RedisServer {
   ) {
     const { password, tls } = options;
     const credentials = password ? `:${encodeURIComponent(password)}@` : '';
+    if (options.hasOwnClock) this.clock = new Clock(this.dir);
     this.port = reserved.port;
     this.url = `${tls ? 'rediss' : 'redis'}://${credentials}${HOST}:${this.port}`;
     this.connection = {
@@ -61,6 +67,11 @@ export class RedisServer {
     }).on('error', () => {});
   }
 
+  /** Where it keeps its files. */
+  get dir(): string {
+    return this.sandbox.dir;
+  }
+
   /** Running and not frozen. */
   get responsive(): boolean {
     return this.child !== undefined && !this.frozen;
@@ -70,7 +81,8 @@ export class RedisServer {
   async start(): Promise<void> {
     if (this.stopped) throw new Error('stop() is final. Use shutdown() or kill() before start().');
     if (this.child) throw new Error('The server is already running.');
-    const child = this.sandbox.spawn(this.binary, ['./redis.conf', ...(this.options.args ?? [])]);
+    const args = ['./redis.conf', ...(this.options.args ?? [])];
+    const child = this.sandbox.spawn(this.binary, args, this.clock?.env);
     const forget = () => (this.child = undefined);
     this.child = child.once('exit', forget).once('error', forget);
     await new Promise<void>((resolve, reject) => {
@@ -107,8 +119,30 @@ export class RedisServer {
   /** Comes back with its data, or with none. */
   async restart({ empty = false } = {}): Promise<void> {
     await (empty ? this.kill() : this.shutdown());
-    if (empty) this.sandbox.empty({ keep: /\.(conf|pem)$/ });
+    if (empty) this.sandbox.empty({ keep: NOT_DATA });
     await this.start();
+  }
+
+  /** What the server holds now, for `rewind()`. */
+  async snapshot(): Promise<Buffer> {
+    await this.client.save();
+    return fs.readFileSync(path.join(this.dir, 'dump.rdb'));
+  }
+
+  /** SIGKILLs the server, which comes back with nothing but the snapshot. */
+  async rewind(snapshot: Buffer): Promise<void> {
+    await this.kill();
+    this.sandbox.empty({ keep: NOT_DATA });
+    // With an AOF, Redis ignores dump.rdb. But an AOF may begin with a snapshot.
+    const name = this.options.aof ? 'appendonly.aof' : 'dump.rdb';
+    fs.writeFileSync(path.join(this.dir, name), snapshot);
+    await this.start();
+  }
+
+  /** Moves the wall clock by `ms`, either way, at once and through restarts. */
+  stepClock(ms: number): void {
+    if (!this.clock) throw new Error('Start the server with `hasOwnClock: true`.');
+    this.clock.step(ms);
   }
 
   /** SIGSTOP: connections stay open and nothing is answered. */
@@ -166,7 +200,8 @@ export async function startMany(
   }
 }
 
-function configFor(port: number, { password, aof, tls }: RedisServerOptions): string {
+function configFor(port: number, options: RedisServerOptions): string {
+  const { password, aof, tls, hasOwnClock } = options;
   return [
     `bind ${HOST}`,
     `port ${tls ? 0 : port}`,
@@ -175,6 +210,8 @@ function configFor(port: number, { password, aof, tls }: RedisServerOptions): st
     'repl-diskless-sync-delay 0',
     ...(password ? [`requirepass ${JSON.stringify(password)}`] : []),
     ...(aof ? ['appendonly yes', 'appendfsync always'] : []),
+    // That thread sleeps until a time of day, so it would spin while the clock is behind.
+    ...(hasOwnClock ? ['jemalloc-bg-thread no'] : []),
     ...(tls
       ? [
           `tls-port ${port}`,

@@ -21,8 +21,12 @@ export class Sandbox {
   });
 
   /** The process leads its own group, so that it can be killed together with its forks. */
-  spawn(command: string, args: string[]): ChildProcessWithoutNullStreams {
-    const child = spawn(command, args, { cwd: this.dir, detached: true });
+  spawn(command: string, args: string[], env = {}): ChildProcessWithoutNullStreams {
+    const child = spawn(command, args, {
+      cwd: this.dir,
+      detached: true,
+      env: { ...process.env, ...env },
+    });
     this.watchdog.stdin.write(`${child.pid ?? ''}\n`);
     child.once('exit', () => this.watchdog.stdin.write('\n'));
     return child;

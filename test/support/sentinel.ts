@@ -101,7 +101,7 @@ export class RedisSentinel {
 
 /** The options apply to the primary and the replica. */
 export async function startSentinel(
-  options: Pick<RedisServerOptions, 'args' | 'aof'> = {},
+  options: Pick<RedisServerOptions, 'args' | 'aof' | 'hasOwnClock'> = {},
 ): Promise<RedisSentinel> {
   const nodes = await startMany(2, options);
   const sentinels: RedisServer[] = [];
