@@ -9,9 +9,16 @@ import type { RedisMqQueueStats } from '../core/admin-types.js';
 
 const PAUSE = Script.of('admin/pause');
 const SEEK = Script.of('admin/seek');
+const SKIP = Script.of('admin/skip');
 const REMOVE_GROUP = scriptPerMode('admin/remove-group');
 
 const SCAN_STEP = 1000;
+
+interface SkipStep {
+  removed: number;
+  lanes?: string[];
+  nextFrom?: number;
+}
 
 export async function setPaused(store: AdminStore, group: Group, isPaused: boolean): Promise<void> {
   if (group.survey.foreignGroups.includes(group.group)) {
@@ -31,7 +38,23 @@ export async function seek(store: AdminStore, group: Group, from: string): Promi
       `${nameOf(group)} is in mode "list", which keeps no history to seek in. Use mode "streams".`,
     );
   }
-  await store.run(SEEK, group, { from });
+  const cursor = String(await store.run(SEEK, group, { from }));
+  // Lanes move while they are walked, so only a walk that finds nothing is the last.
+  while ((await skipInLanes(store, group, cursor)) > 0);
+}
+
+/** Walks over the group's lanes once, and returns how many messages it removed. */
+async function skipInLanes(store: AdminStore, group: Group, cursor: string): Promise<number> {
+  let removed = 0;
+  let from: number | undefined = 0;
+  let lanes: string[] | undefined;
+  while (from !== undefined || lanes) {
+    const step: SkipStep = await store.ask(SKIP, group, { cursor, from, lanes });
+    if (lanes === undefined) from = step.nextFrom;
+    removed += step.removed;
+    lanes = step.lanes;
+  }
+  return removed;
 }
 
 export const describeCounts = (row: RedisMqQueueStats): string =>
@@ -68,7 +91,7 @@ export async function removeGroup(
   for (const prefix of step.leftovers ?? []) await removeUnlisted(store, prefix);
 }
 
-/** Such keys expire, so a user without SCAN may skip this. */
+/** Such keys expire in the end, so a user without SCAN may skip this. */
 async function removeUnlisted(store: AdminStore, prefix: string): Promise<void> {
   const match = `${prefix.replace(/[\\*?[\]]/g, '\\$&')}*`;
   let cursor = '0';

@@ -10,6 +10,7 @@ local hooks = require('store/hooks')
 local inspector = require('mode/inspector')
 local lanes = require('store/lanes')
 local layout = require('layout')
+local presence = require('store/presence')
 local protocol = require('protocol')
 local streamIds = require('wire/stream-ids')
 
@@ -24,8 +25,9 @@ local function measureMembers(group, counts, noteLanes)
   for index = 1, #members, 2 do
     local consumer, names = members[index], {}
     consumers[#consumers + 1], counts.leases[consumer] = consumer, members[index + 1] - now()
-    counts.unseen[consumer] = call('EXISTS', group.groupBase .. layout.unseen .. consumer) == 1
-      or nil
+    local isSubscribed = presence.isSubscribed(group, consumer)
+    local isUnseen = isSubscribed == nil or not presence.isWatchable(group, consumer)
+    counts.seen[consumer], counts.unseen[consumer] = isSubscribed or nil, isUnseen or nil
     counts.stalled = counts.stalled
       or call('EXISTS', group.groupBase .. layout.stalled .. consumer) == 1
     local held = call('HGETALL', group.heldPrefix .. consumer)
@@ -55,13 +57,14 @@ return function(keys, args)
   local counts = {
     waiting = 0,
     running = 0,
-    retrying = call('ZCARD', group.retriesKey),
+    retrying = 0,
     stalled = false,
     paused = paused ~= false,
     completed = tonumber(completed) or 0,
     expired = tonumber(expired) or 0,
     leases = {},
     unseen = {},
+    seen = {},
   }
   hooks.run('measure', group, counts)
 
@@ -76,8 +79,8 @@ return function(keys, args)
       -- A single message's lane is named after its ref.
       local ref = not lanes.isOfKey(names[index]) and string.sub(names[index], 2)
       if not ref and not budget.isSpent() then
-        local head
-        ref, head = lanes.headRef(group, names[index])
+        local head = lanes.firstRecords(group, names[index], 1)[1]
+        ref = head and lanes.refOf(head)
         budget.spend(head and #head or 0)
       end
       noteTime(streamIds.timeOf(ref or ''))
@@ -88,17 +91,23 @@ return function(keys, args)
   if ready > 0 then
     noteLanes(call('LRANGE', group.readyKey, 0, SAMPLE - 1))
   end
-  if counts.retrying > 0 then
-    noteLanes(call('ZRANGE', group.retriesKey, 0, SAMPLE - 1))
-    noteLanes(call('ZRANGE', group.retriesKey, -SAMPLE, -1))
+  local asleep, retries = call('ZCARD', group.scheduleKey), call('ZCARD', group.retriesKey)
+  if asleep > 0 then
+    noteLanes(call('ZRANGE', group.scheduleKey, 0, SAMPLE - 1))
+    noteLanes(call('ZRANGE', group.scheduleKey, -SAMPLE, -1))
+  end
+  for index = 1, math.min(retries, SAMPLE) do
+    for _, rank in ipairs(budget.isSpent() and {} or { index - 1, -index }) do
+      local record = call('ZRANGE', group.retriesKey, rank, rank)[1]
+      budget.spend(#record)
+      noteTime(streamIds.timeOf(lanes.refOf(record)))
+    end
   end
   local consumers = measureMembers(group, counts, noteLanes)
 
   -- A record in a lane waits, unless it is held or heads a lane that waits for a retry.
-  local elsewhere = counts.running + counts.retrying
-  if ready + elsewhere > 0 then
-    counts.waiting = math.max(ready, (tonumber(records) or 0) - elsewhere)
-  end
+  counts.waiting = math.max(ready, (tonumber(records) or 0) - counts.running - asleep)
+  counts.retrying = asleep + retries
   inspector.measure(group, counts, noteTime, consumers, request.isForeign)
   return cjson.encode(counts)
 end

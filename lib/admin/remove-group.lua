@@ -28,14 +28,19 @@ end
 local function dropSome(group, member)
   if dropLanes(group, call('LRANGE', group.readyKey, 0, MAX_LANES - 1)) > 0 then
     call('LTRIM', group.readyKey, MAX_LANES, -1)
-  elseif dropLanes(group, call('ZRANGE', group.retriesKey, 0, MAX_LANES - 1)) > 0 then
-    call('ZREMRANGEBYRANK', group.retriesKey, 0, MAX_LANES - 1)
+  elseif dropLanes(group, call('ZRANGE', group.scheduleKey, 0, MAX_LANES - 1)) > 0 then
+    call('ZREMRANGEBYRANK', group.scheduleKey, 0, MAX_LANES - 1)
   elseif member then
     dropLanes(group, call('HKEYS', group.heldPrefix .. member))
     call('UNLINK', group.heldPrefix .. member)
     inspector.dropConsumer(group, member)
     call('ZREM', group.consumersKey, member)
   else
+    for _, dropOwn in ipairs(hooks.named('dropSome')) do
+      if dropOwn(group) then
+        return true
+      end
+    end
     return false
   end
   return true
@@ -57,7 +62,7 @@ return function(keys, args)
 
   local leftovers = {}
   hooks.run('removeGroup', group, leftovers)
-  call('UNLINK', group.stateKey)
+  call('UNLINK', group.stateKey, group.retriesKey, group.groupBase .. layout.presence)
   inspector.dropGroup(group)
   -- A group that is created later runs the history again, as after a seek.
   call('HSET', group.base .. layout.info, protocol.info.removedAt, commands.now())

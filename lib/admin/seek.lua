@@ -1,6 +1,7 @@
 -- Moves a group's place in the stream.
 --
 -- request  { from }: the first id to deliver, or "$" for whatever comes next
+-- Returns  the group's new cursor: the last id that it passes over
 
 local groups = require('store/group')
 local patterns = require('store/pattern')
@@ -17,4 +18,5 @@ return function(keys, args)
   redis.call('HINCRBY', group.stateKey, protocol.state.epoch, 1)
   redis.call('XGROUP', 'SETID', group.queue, group.name, cursor)
   groups.notify(group, { kind = 'due', inMs = 0 })
+  return require('store/streams/info').ofGroup(group)['last-delivered-id']
 end

@@ -1,6 +1,4 @@
 import { Readable } from 'node:stream';
-import { hasCode } from '../core/errors.js';
-import { findAbsent, isWatchable } from '../redis/presence.js';
 import type { AdminStore } from '../store/admin-store.js';
 import { groupsOf, scriptPerMode, survey } from './survey.js';
 import type { Survey } from './survey.js';
@@ -22,7 +20,9 @@ export interface Measure extends Pick<
 > {
   /** The milliseconds left of each member's lease. */
   leases: Record<string, number>;
-  /** The members that are alive but cannot subscribe, as at maxmemory. */
+  /** The members whose subscription Redis counts. */
+  seen: Record<string, true>;
+  /** The members of whom that would say nothing, as when they cannot subscribe. */
   unseen: Record<string, true>;
   oldestAgeMs?: number;
   isAgeUnknown?: boolean;
@@ -35,6 +35,11 @@ export function measure(store: AdminStore, found: Survey, group: string | null):
   const isForeign = group !== null && found.foreignGroups.includes(group);
   return store.ask(MEASURE[found.mode], { pattern: found.pattern, group }, { isForeign });
 }
+
+/** A subscription shows who is alive. Where there is none to look for, the lease has to. */
+const countLive = ({ leases, seen, unseen }: Measure): number =>
+  Object.entries(leases).filter(([name, leftMs]) => seen[name] ?? (unseen[name] && leftMs > 0))
+    .length;
 
 /** Builds the rows of `stats()`. */
 export class Stats {
@@ -67,7 +72,7 @@ export class Stats {
   async row(found: Survey, group: string | null, counts: Measure): Promise<RedisMqQueueStats> {
     const { pattern, mode, delayed, duplicates } = found;
     const { running, retrying, dead, paused, stalled, completed, deadLettered, expired } = counts;
-    const consumers = counts.foreignConsumers ?? (await this.countLive(counts));
+    const consumers = counts.foreignConsumers ?? countLive(counts);
     const waiting = counts.waiting + (await this.countUnread(pattern, group, counts.uncounted));
     return {
       ...{ pattern, group, mode, waiting, running, retrying, delayed, dead },
@@ -91,22 +96,5 @@ export class Stats {
     const walk = this.walks.then(() => this.unread.count({ pattern, group }, extent));
     this.walks = walk.catch(() => 0);
     return walk;
-  }
-
-  /** A subscription shows who is alive. Where there is none to look for, the lease has to. */
-  private async countLive({ leases, unseen }: Measure): Promise<number> {
-    const members = Object.keys(leases);
-    const hasLease = (name: string): boolean => (leases[name] ?? 0) > 0;
-    const watchable = members.filter((name) => isWatchable(name) && !unseen[name]);
-    if (watchable.length === 0) return members.filter(hasLease).length;
-    try {
-      const absent = await this.store.step(() => findAbsent(this.store.connections, watchable));
-      return members.filter((name) =>
-        watchable.includes(name) ? !absent.includes(name) : hasLease(name),
-      ).length;
-    } catch (error) {
-      if (hasCode(error, 'FORBIDDEN')) return members.filter(hasLease).length;
-      throw error;
-    }
   }
 }

@@ -3,7 +3,7 @@ import { Alarm } from '../core/timing.js';
 import type { HeldJobs, VerdictWriter } from './held-jobs.js';
 import type { CompletionHooks } from './hooks.js';
 import type { Job } from './job.js';
-import { Unwritten } from './unwritten.js';
+import { addNames, Lost, Unwritten } from './unwritten.js';
 import type { Page } from './unwritten.js';
 
 /** In a steady trickle, ACKs gather for this long rather than each taking a round trip. */
@@ -16,6 +16,8 @@ export class Completer implements VerdictWriter {
   private hooks: readonly CompletionHooks[] = [];
   /** Sent but not confirmed. It is sent again as it is, since only a repeat is harmless. */
   private page: (Page & Completions) | undefined;
+  /** The refs of the changes that were dropped from it. */
+  private readonly dropped: string[] = [];
   private acksOnWire = 0;
   private writtenAt = 0;
   private readonly alarm: Alarm;
@@ -88,8 +90,27 @@ export class Completer implements VerdictWriter {
   holdings(held: HeldJobs): Holdings {
     const holdings = { ...held.list(), extras: {} };
     this.unwritten.addTo(holdings);
+    if (this.page) addNames(holdings, this.page.acks, this.page.changes);
     for (const hooks of this.hooks) Object.assign(holdings.extras, hooks.held(held.all()));
     return holdings;
+  }
+
+  /** How many finished messages Redis may still count as held when it gets a fetch, or a wait. */
+  unsettled(isForWait: boolean): number {
+    const { changeCount, ackCount } = this.unwritten;
+    return isForWait ? changeCount + ackCount + this.acksOnWire : changeCount;
+  }
+
+  /** Drops the verdicts on what this consumer no longer holds. */
+  forget(names: Pick<Holdings, 'refs' | 'lanes'>): void {
+    if (names.refs.length + names.lanes.length === 0) return;
+    const [lost, page] = [new Lost(names), this.page];
+    this.unwritten.forget(lost);
+    if (page === undefined) return;
+    for (const change of page.changes)
+      if (!lost.sparesChange(change)) this.dropped.push(change.ref);
+    page.acks = page.acks.filter(lost.sparesAck);
+    page.changes = page.changes.filter(lost.sparesChange);
   }
 
   /** What the next exchange is to write: the same as the last one, unless that was confirmed. */
@@ -104,21 +125,22 @@ export class Completer implements VerdictWriter {
   /** Frees it for the next page. Call the result once that is on its way. */
   confirmPage(refused: readonly string[]): () => void {
     const { page } = this;
+    const unmade = this.dropped.splice(0).concat(refused);
     this.page = undefined;
-    return () => page?.confirm(refused);
+    return () => page?.confirm(unmade);
   }
 
   async sendAcks(acknowledge: NonNullable<Queue['acknowledge']>): Promise<void> {
     const refs = this.unwritten.takeAcks();
     this.writtenAt = performance.now();
-    this.acksOnWire++;
+    this.acksOnWire += refs.length;
     try {
       await acknowledge(refs);
     } catch (error) {
       this.unwritten.restoreAcks(refs);
       throw error;
     } finally {
-      this.acksOnWire--;
+      this.acksOnWire -= refs.length;
     }
   }
 

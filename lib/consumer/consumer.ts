@@ -53,13 +53,13 @@ export class Consumer {
     private readonly reporting: Reporting,
     private readonly producer: Producer,
   ) {
-    this.peers = new PeerWatch(broker, (dead) => this.upkeepSoon(dead));
+    this.peers = new PeerWatch(broker, (absent) => this.upkeepSoon(absent));
     this.surroundings = {
       broker,
       reporting,
       executors: [],
       busy: new Set(),
-      watchPeers: (consumers) => this.peers.watch(consumers),
+      peers: this.peers,
       onShortOfMemory: () => this.trimEverywhere(),
     };
   }

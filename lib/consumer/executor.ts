@@ -1,6 +1,7 @@
 import { RedisMqError } from '../core/errors.js';
 import type { Verdict } from '../core/queue.js';
 import type { QueueSettings } from '../core/settings.js';
+import { waitAtMost } from '../core/timing.js';
 import { Callers } from './callers.js';
 import type { HeldJobs } from './held-jobs.js';
 import { Hooks } from './hooks.js';
@@ -44,6 +45,8 @@ export class Executor implements ExecutorControls {
   private readonly settings: QueueSettings;
   private readonly held: HeldJobs;
   private readonly callers: Callers;
+  /** Those that `nextSlot` has kept waiting. */
+  private readonly claims: (() => void)[] = [];
   private readonly bursts = new Bursts(() => this.startMore());
 
   constructor(private readonly parts: ExecutorParts) {
@@ -74,6 +77,10 @@ export class Executor implements ExecutorControls {
     if (this.isStarting) return;
     this.isStarting = true;
     const { waiting } = this.held;
+    while (this.claims.length > 0 && !this.isFull && this.parts.isOpenAt(performance.now())) {
+      this.takenSlots++;
+      this.claims.shift()?.();
+    }
     while (!this.isFull && !waiting.isEmpty()) {
       const now = performance.now();
       if (!this.mayStart(now)) break;
@@ -99,6 +106,19 @@ export class Executor implements ExecutorControls {
     const verdict = this.screen(job);
     if (verdict) this.conclude(job, verdict);
     return verdict === undefined;
+  }
+
+  setAside(job: Job): void {
+    this.held.setAside(job);
+  }
+
+  async nextSlot(job: Job): Promise<() => void> {
+    await new Promise<void>((resolve) => {
+      this.claims.push(resolve);
+      this.startMore();
+    });
+    this.held.bringBack(job);
+    return this.freeSlot;
   }
 
   call(jobs: Jobs): Promise<Outcome> {
@@ -198,12 +218,20 @@ export class Executor implements ExecutorControls {
     const task = new Task(jobs, now, onEnd);
     const { timeoutMs } = this.settings;
     for (const job of jobs) job.task = task;
-    if (timeoutMs !== undefined) {
-      const reason = `The handler did not finish within its "timeoutMs" of ${timeoutMs}.`;
-      task.timer = setTimeout(() => task.stop(new RedisMqError('TIMEOUT', reason)), timeoutMs);
-    }
+    if (timeoutMs !== undefined) task.timer = setTimeout(() => this.timeOut(task), timeoutMs);
     this.activeCalls++;
     this.parts.handler(task);
+  }
+
+  /** A promise cannot be stopped, so an exclusive job stays held until its handler returns, or a lease passes. */
+  private timeOut(task: Task): void {
+    const { timeoutMs = 0, isExclusive, leaseMs } = this.settings;
+    if (isExclusive && task.stopper) {
+      for (const job of task.jobs) this.held.setAside(job);
+      task.overrun = waitAtMost(leaseMs, task.stopper.whenReturned(), 'unref');
+    }
+    const reason = `The handler did not finish within its "timeoutMs" of ${timeoutMs}.`;
+    task.stop(new RedisMqError('TIMEOUT', reason));
   }
 
   private noteEnd(task: Task): void {

@@ -24,8 +24,10 @@ export class HeldJobs {
   readonly waiting = new Denque<Job>();
   untaken = 0;
   untakenBytes = 0;
-  /** How many could run side by side: the lanes, and the jobs that are in none. */
-  independent = 0;
+  /** The lanes, and the jobs that are in none. */
+  private runs = 0;
+  /** Jobs that are held but need no slot for now, and so leave room for others. */
+  private readonly aside = new Set<Job>();
   private readonly jobs = new JobSet();
   /** The first unsettled job of each lane. */
   private readonly heads = new Map<string, Job>();
@@ -34,6 +36,23 @@ export class HeldJobs {
 
   get size(): number {
     return this.jobs.size;
+  }
+
+  get active(): number {
+    return this.size - this.aside.size;
+  }
+
+  /** How many could run side by side. */
+  get independent(): number {
+    return Math.max(this.runs - this.aside.size, 0);
+  }
+
+  setAside(job: Job): void {
+    if (!job.isGone) this.aside.add(job);
+  }
+
+  bringBack(job: Job): void {
+    this.aside.delete(job);
   }
 
   /** A copy, so that jobs can be removed while it is walked. */
@@ -59,7 +78,7 @@ export class HeldJobs {
           this.loseRun(this.heads.get(lane));
           this.heads.set(lane, job);
         }
-        this.independent++;
+        this.runs++;
         this.waiting.push(job);
       }
       last = job;
@@ -88,6 +107,7 @@ export class HeldJobs {
     for (let job = this.waiting.shift(); job; job = this.waiting.shift()) {
       this.conclude(job, unchanged(job));
     }
+    for (const job of this.aside) if (!job.task) this.conclude(job, unchanged(job));
     this.cutRuns(Infinity);
   }
 
@@ -160,10 +180,11 @@ export class HeldJobs {
     this.take(job);
     job.isGone = true;
     this.jobs.delete(job);
+    if (this.aside.size > 0) this.aside.delete(job);
   }
 
   private endRun({ delivery }: Job): void {
-    this.independent--;
+    this.runs--;
     if (delivery.lane !== undefined) this.heads.delete(delivery.lane);
   }
 }

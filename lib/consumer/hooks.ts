@@ -80,6 +80,10 @@ export interface ExecutorControls {
   runnerOf(job: Job): Runner | undefined;
   /** Takes a job out of the waiting ones and screens it. Returns whether it is to run. */
   admit(job: Job): boolean;
+  /** Keeps an admitted job held, while others are fetched and run in its place. */
+  setAside(job: Job): void;
+  /** Gives such a job the next free slot, and resolves with the way to free that. */
+  nextSlot(job: Job): Promise<() => void>;
   /** Calls the handlers, and resolves once their replies and other writes are done too. */
   call(jobs: Jobs): Promise<Outcome>;
   /** Gives the jobs the verdict that their outcome earns. */

@@ -72,12 +72,19 @@ export interface Effects {
 
 export type TaskEnd = (task: Task, outcome: Outcome, writes?: Writes) => void;
 
+/** The handler's side, which knows how to stop waiting for the handler and end the task. */
+export interface Stopper {
+  stop(reason: RedisMqError): void;
+  stopReplying(reason: RedisMqError): void;
+  /** Settles once the user's functions have returned, or their promises have settled. */
+  whenReturned(): Promise<unknown>;
+}
+
 /** One handler call: a single job, or several for a handler that takes arrays. */
 export class Task {
-  /** Set by the handler's side, which knows how to stop waiting for the handler and end the task. */
-  stopper:
-    { stop(reason: RedisMqError): void; stopReplying(reason: RedisMqError): void } | undefined =
-    undefined;
+  stopper: Stopper | undefined = undefined;
+  /** The outcome of a task that was stopped does not count before this. */
+  overrun: Promise<void> | undefined = undefined;
   timer: NodeJS.Timeout | undefined = undefined;
   hasEnded = false;
   private ending: { promise: Promise<void>; resolve: () => void } | undefined = undefined;
@@ -131,7 +138,7 @@ export class Task {
     this.hasEnded = true;
     if (this.timer) clearTimeout(this.timer);
     this.ending?.resolve();
-    this.onEnd(this, outcome, writes);
+    this.onEnd(this, outcome, this.overrun?.then(() => writes) ?? writes);
   }
 }
 

@@ -105,7 +105,7 @@ export class LeaseKeeper {
       this.alarm.within(0);
     } else {
       const now = performance.now();
-      this.absent.splice(0, absent.length);
+      if (!report.isConfirming) this.absent.splice(0, absent.length);
       if (trim) this.trimmedAt = now;
       if (releaseOrphans) this.orphanChecks = this.orphanChecks.filter((time) => time > now);
       this.planNext(report, occasion.isHolding());
@@ -145,7 +145,7 @@ export class LeaseKeeper {
         report.isContested ? Math.min(CONTESTED_MS, leaseMs / 3) : Infinity,
         Math.max(retention.maxAgeMs, BUSY_MS),
         Math.max((this.orphanChecks[0] ?? Infinity) - performance.now(), this.busyMs),
-        report.againInMs ?? Infinity,
+        report.againInMs,
       ),
     );
   }

@@ -8,6 +8,8 @@ export interface QueueState {
   /** The script that is under way. */
   script: ScriptCall | undefined;
   isWaiting: boolean;
+  /** Until an upkeep has shown what is still held, a verdict might hit another message. */
+  isInDoubt: boolean;
   /** Whether the consumer wants more messages. */
   hasRoom: boolean;
   /** Whether the queue may have some. */
@@ -47,6 +49,8 @@ function nextScript(
 /** Which calls to start now. Plain ACKs and a wait may each run beside a script. */
 export function nextCalls(state: QueueState): NextCalls {
   const { script, hasRoom, hasMore } = state;
+  if (state.isInDoubt)
+    return { sendsAcks: false, script: script ? undefined : 'upkeep', waits: false };
   const wantsFetch = hasRoom && hasMore && !state.hasUnconfirmedPage;
   // ACKs ride with a fetch that leaves now. Beside one that is under way, they keep Redis busy.
   const sendsAcks =

@@ -1,5 +1,5 @@
 import type { Broker } from '../core/mode.js';
-import { Alarm } from '../core/timing.js';
+import { Alarm, ignore } from '../core/timing.js';
 
 const POLL_MS = 500;
 /**
@@ -8,7 +8,10 @@ const POLL_MS = 500;
  */
 const POLLS_UNTIL_DEAD = 6;
 
-/** Notices within seconds that another consumer's process has died. */
+/** What broke our own subscription may have broken that of a peer whose event loop is stalled. */
+const POLLS_AFTER_GAP = 120;
+
+/** Notices within seconds that another consumer's subscription has ended, as it does when a process dies. */
 export class PeerWatch {
   private readonly misses = new Map<string, number>();
   private readonly alarm = new Alarm(() => void this.poll());
@@ -16,7 +19,8 @@ export class PeerWatch {
 
   constructor(
     private readonly broker: Broker,
-    private readonly onDead: (consumers: string[]) => void,
+    /** It is also called with none when one is first missed, since its lease has to be watched too. */
+    private readonly onAbsent: (consumers: string[]) => void,
   ) {}
 
   watch(consumers: readonly string[]): void {
@@ -27,6 +31,11 @@ export class PeerWatch {
     if (this.state === 'idle' && this.misses.size > 0) this.alarm.within(POLL_MS);
   }
 
+  /** Until a peer is seen again, only its lease says whether it lives. */
+  noteGap(): void {
+    for (const consumer of this.misses.keys()) this.misses.set(consumer, -POLLS_AFTER_GAP);
+  }
+
   close(): void {
     this.state = 'closed';
     this.alarm.clear();
@@ -35,16 +44,20 @@ export class PeerWatch {
   private async poll(): Promise<void> {
     this.state = 'polling';
     const asked = [...this.misses.keys()];
-    const absent = new Set(await this.broker.absent(asked).catch(() => []));
+    const absent = await this.broker.absent(asked).catch(ignore);
     if ((this.state as string) === 'closed') return;
     const dead: string[] = [];
+    let isAnyNewlyMissed = false;
     for (const consumer of asked) {
-      const misses = absent.has(consumer) ? (this.misses.get(consumer) ?? 0) + 1 : 0;
+      const before = this.misses.get(consumer) ?? 0;
+      const isMissed = absent?.includes(consumer) === true;
+      const misses = isMissed ? before + 1 : absent ? 0 : Math.min(before, 0);
       this.misses.set(consumer, misses);
+      isAnyNewlyMissed ||= misses === 1;
       if (misses >= POLLS_UNTIL_DEAD) dead.push(consumer);
     }
     for (const consumer of dead) this.misses.delete(consumer);
-    if (dead.length > 0) this.onDead(dead);
+    if (dead.length > 0 || isAnyNewlyMissed) this.onAbsent(dead);
     this.state = 'idle';
     this.watch([]);
   }

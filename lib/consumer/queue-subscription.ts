@@ -29,6 +29,7 @@ export class QueueSubscription implements Subscription {
   private phase: 'new' | 'reading' | 'draining' | 'closed' = 'new';
   private script: ScriptCall | undefined;
   private isStepQueued = false;
+  private maxPrefetchBytes = Infinity;
   private readonly parts: readonly QueuePart[];
   private readonly completer = new Completer(() => this.stepSoon());
   private readonly held = new HeldJobs(this.completer);
@@ -120,9 +121,10 @@ export class QueueSubscription implements Subscription {
   private onNotice(notice: Notice): void {
     if (this.phase === 'closed') return;
     if (notice.kind === 'due') this.fetcher.lookAgain(notice.inMs);
-    if (notice.kind === 'joined') this.around.watchPeers([notice.consumer]);
+    if (notice.kind === 'joined') this.around.peers.watch([notice.consumer]);
     if (notice.kind === 'cancel') this.executor.cancel(notice.requestId);
-    if (notice.kind === 'check') {
+    if (notice.kind === 'gap') this.around.peers.noteGap();
+    if (notice.kind === 'check' || notice.kind === 'gap') {
       this.leases.soon();
       this.fetcher.lookAgain(0);
     }
@@ -175,7 +177,14 @@ export class QueueSubscription implements Subscription {
     if (this.fetcher.hasMore || this.script === 'fetch' || !this.executor.isIdle) busy.add(this);
     else busy.delete(this);
     if (this.phase !== 'reading' || this.completer.isBacklogged) return undefined;
-    return fetchLimits(this.settings, this.held, this.executor.pace.perSlot, busy.size, incoming);
+    const bounds = {
+      callsPerSlot: this.executor.pace.perSlot,
+      busyPatterns: busy.size,
+      unsettled: this.completer.unsettled(!this.fetcher.hasMore),
+      maxPending: this.queue.maxPending,
+      maxBytes: this.maxPrefetchBytes,
+    };
+    return fetchLimits(this.settings, this.held, bounds, incoming);
   }
 
   private choose(limits: FetchLimits | undefined): NextCalls {
@@ -183,6 +192,7 @@ export class QueueSubscription implements Subscription {
     return nextCalls({
       script: this.script,
       isWaiting: fetcher.isWaiting,
+      isInDoubt: this.queue.isInDoubt,
       hasRoom: limits !== undefined,
       hasMore: fetcher.hasMore,
       isBlocked: fetcher.isBlocked,
@@ -199,7 +209,7 @@ export class QueueSubscription implements Subscription {
     void this.completer
       .sendAcks(this.queue.acknowledge as NonNullable<Queue['acknowledge']>)
       .catch((error: unknown) => this.fail(error))
-      .then(() => this.written.check());
+      .then(() => (this.fetcher.isWaiting ? this.written.check() : this.stepSoon()));
   }
 
   private async exchange(limits: FetchLimits | undefined): Promise<void> {
@@ -260,6 +270,7 @@ export class QueueSubscription implements Subscription {
 
   private async upkeep(script: 'upkeep' | 'orphans'): Promise<void> {
     const { executor } = this;
+    if (this.queue.isInDoubt && this.phase !== 'new') this.leases.noteFailure();
     this.handBackStale();
     executor.review();
     this.script = script;
@@ -279,15 +290,18 @@ export class QueueSubscription implements Subscription {
 
   private onUpkeep(report: UpkeepReport): void {
     this.failure = undefined;
-    const lost = this.held.lose({ refs: report.lostRefs, lanes: report.lostLanes });
+    this.maxPrefetchBytes = report.maxPrefetchBytes;
+    const names = { refs: report.lostRefs, lanes: report.lostLanes };
+    const lost = this.held.lose(names);
+    this.completer.forget(names);
     this.reporter.leaseLost(lost);
     this.reporter.reclaimed(report.reclaimed);
     // What features keep for the lost messages may still be under this consumer's name.
     if (lost > 0) this.leases.checkForOrphans();
-    this.around.watchPeers(report.peers);
+    this.around.peers.watch(report.peers);
     if (report.isShortOfMemory) this.around.onShortOfMemory();
     // Only a fetch finds a pause or its end, if the notice of it was not heard.
-    const mayHaveMissedNotices = this.fetcher.isBlocked || report.againInMs !== undefined;
+    const mayHaveMissedNotices = this.fetcher.isBlocked || report.isDeaf;
     this.fetcher.lookAgain(mayHaveMissedNotices ? 0 : report.wakeInMs);
     this.executor.startMore();
   }

@@ -3,6 +3,7 @@ import type { Broker } from '../core/mode.js';
 import type { Origin } from '../core/queue.js';
 import type { QueueSettings } from '../core/settings.js';
 import type { Executor } from './executor.js';
+import type { PeerWatch } from './peer-watch.js';
 
 /** One pattern in one server: where its messages come from, and the executor that runs them. */
 export interface Subscription {
@@ -14,7 +15,7 @@ export interface Subscription {
   /** Starts no handler yet. Rejects if the pattern cannot be consumed. */
   open(): Promise<Origin>;
   start(): void;
-  /** `absent` are peers that are known to be dead. */
+  /** `absent` are peers whose subscription has been gone for a while. */
   upkeepSoon?(absent?: readonly string[]): void;
   /** Takes no more messages, and resolves when those that it keeps have finished. */
   drain(): Promise<void>;
@@ -30,6 +31,6 @@ export interface Surroundings {
   executors: Executor[];
   /** Those that hold messages or have a backlog. */
   busy: Set<Subscription>;
-  watchPeers(consumers: readonly string[]): void;
+  peers: PeerWatch;
   onShortOfMemory(): void;
 }

@@ -12,6 +12,33 @@ interface Entry {
   change: Change;
   bytes: number;
   onMade: (() => void) | undefined;
+  isLost: boolean;
+}
+
+type Names = Pick<Holdings, 'refs' | 'lanes'>;
+
+/** Adds what these verdicts are about, which Redis still counts as held. */
+export function addNames({ refs, lanes }: Names, acks: string[], changes: Change[]): void {
+  for (const ref of acks) refs.push(ref);
+  for (const { ref, lane } of changes) {
+    if (lane === undefined) refs.push(ref);
+    else lanes.push(lane);
+  }
+}
+
+/** What Redis no longer has under this consumer's name. A verdict on it could hit another message. */
+export class Lost {
+  private readonly refs: Set<string>;
+  private readonly lanes: Set<string>;
+
+  constructor({ refs, lanes }: Names) {
+    [this.refs, this.lanes] = [new Set(refs), new Set(lanes)];
+  }
+
+  sparesAck = (ref: string): boolean => !this.refs.has(ref);
+
+  sparesChange = ({ ref, lane }: Change): boolean =>
+    lane === undefined ? !this.refs.has(ref) : !this.lanes.has(lane);
 }
 
 /** As many verdicts as one script takes. */
@@ -41,6 +68,10 @@ export class Unwritten {
     return !this.entries.isEmpty() || this.callbacks.length > 0;
   }
 
+  get changeCount(): number {
+    return this.entries.length;
+  }
+
   /** Fetching while pages pile up would let them grow without end. */
   get isBacklogged(): boolean {
     return this.entries.length > MAX_CHANGES * 2;
@@ -60,11 +91,12 @@ export class Unwritten {
     } else {
       const run = lane !== undefined && isDone ? this.openRuns.get(lane) : undefined;
       const count = laterNotes ? Object.keys(laterNotes).length : 0;
-      const change = run ?? { verdict, ref, lane, count, laterNotes, release };
+      const change = run ?? { verdict, ref, lane, count, lastRef: undefined, laterNotes, release };
+      if (run) change.lastRef = ref;
       change.count++;
       change.release = release;
       if (run === undefined)
-        this.entries.push({ change, bytes, onMade: isDone ? undefined : onSettled });
+        this.entries.push({ change, bytes, onMade: isDone ? undefined : onSettled, isLost: false });
       if (lane !== undefined && isDone && !release) this.openRuns.set(lane, change);
       else if (lane !== undefined) this.openRuns.delete(lane);
     }
@@ -76,13 +108,19 @@ export class Unwritten {
     this.callbacks.push({ after: this.takenEntries + this.entries.length, call: callback });
   }
 
-  /** Redis still counts these as held. */
-  addTo({ refs, lanes }: Pick<Holdings, 'refs' | 'lanes'>): void {
-    for (const ref of this.acks) refs.push(ref);
-    for (const { change } of this.entries.toArray()) {
-      if (change.lane === undefined) refs.push(change.ref);
-      else lanes.push(change.lane);
-    }
+  addTo(names: Names): void {
+    const owed = this.entries.toArray().filter(({ isLost }) => !isLost);
+    addNames(
+      names,
+      this.acks,
+      owed.map(({ change }) => change),
+    );
+  }
+
+  forget(lost: Lost): void {
+    this.acks = this.acks.filter(lost.sparesAck);
+    for (const entry of this.entries.toArray()) entry.isLost ||= !lost.sparesChange(entry.change);
+    this.openRuns.clear();
   }
 
   takeAcks(): string[] {
@@ -100,10 +138,11 @@ export class Unwritten {
     for (let bytes = 0; entries.length < MAX_CHANGES && bytes < MAX_CHANGED_BYTES;) {
       const entry = this.entries.shift();
       if (entry === undefined) break;
+      this.takenEntries++;
+      if (entry.isLost) continue;
       entries.push(entry);
       bytes += entry.bytes + (entry.change.verdict.kind === 'failed' ? ERROR_BYTES : 0);
     }
-    this.takenEntries += entries.length;
     const due = this.callbacks.findLastIndex(({ after }) => after <= this.takenEntries) + 1;
     const callbacks = this.callbacks.splice(0, due);
     this.openRuns.clear();

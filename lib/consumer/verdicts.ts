@@ -17,14 +17,15 @@ export function noteOf(job: Job, stopped?: { cause: unknown }): Note | undefined
     stopped !== undefined && job.message.expiresAt !== undefined && !job.message.reply;
   const error = mayExpire ? describeError(stopped.cause) : delivery.note?.error;
   const isReplay = delivery.note?.isReplay;
-  return (
-    (finishedBy ?? rejectedBy ?? error ?? isReplay) && { finishedBy, rejectedBy, error, isReplay }
-  );
+  const ranAlone = stopped ? undefined : delivery.note?.ranAlone;
+  if ((finishedBy ?? rejectedBy ?? error ?? isReplay ?? ranAlone) === undefined) return undefined;
+  return { finishedBy, rejectedBy, error, isReplay, ranAlone };
 }
 
 /** Back to Redis as it came, without using an attempt. */
-export function unchanged(job: Job, delayMs = 0, crashes = job.delivery.crashes): Verdict {
-  return { kind: 'keep', failures: job.delivery.failures, crashes, delayMs, note: noteOf(job) };
+export function unchanged(job: Job, delayMs = 0): Verdict {
+  const { failures, crashes } = job.delivery;
+  return { kind: 'keep', failures, crashes, delayMs, note: noteOf(job) };
 }
 
 /** Back to Redis after it has started. The handler came back, so this message is not what kills processes. */

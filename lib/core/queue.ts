@@ -12,6 +12,8 @@ export interface Note {
   error?: ErrorDetails | undefined;
   /** An operator has put it back, so its TTL no longer applies. */
   isReplay?: true | undefined;
+  /** It was started with nothing beside it, so if its process died, that was its doing. */
+  ranAlone?: true | undefined;
 }
 
 /** A message that this consumer holds until it settles it. */
@@ -27,6 +29,8 @@ export interface Delivery {
   readonly note: Note | undefined;
   /** What a feature's `inspect` hook said of it under this name, or `''`. */
   mark(name: string): string;
+  /** With storage: a short hash of what is stored. */
+  digest?(): string;
   /** Throws if the stored bytes are not a message. */
   decode(withPayload: boolean): Message;
 }
@@ -44,6 +48,8 @@ export interface Change {
   lane: string | undefined;
   /** How many messages of the lane, from `ref` on, it concerns. */
   count: number;
+  /** Of several successes, the last one's ref. */
+  lastRef: string | undefined;
   /** For a message that is kept: the notes of those behind it in its lane, by ref. */
   laterNotes: Record<string, Note | undefined> | undefined;
   /** Whether the consumer lets go of the lane. */
@@ -97,7 +103,7 @@ export interface UpkeepRequest {
   held: Holdings;
   /** Hand back whatever Redis has under this consumer beyond `held`. No read may be under way. */
   releaseOrphans: boolean;
-  /** Peers that are known to be dead. */
+  /** Peers whose subscription has been gone for a while. */
   absent: string[];
   trim: boolean;
   /** Every slot has been taken for too long. */
@@ -115,10 +121,15 @@ export interface UpkeepReport {
   isUnfinished: boolean;
   /** Another lease may run out soon. */
   isContested: boolean;
+  /** A peer seems dead, and the next upkeep may confirm it. */
+  isConfirming: boolean;
+  /** Notices cannot be heard just now. */
+  isDeaf: boolean;
   isShortOfMemory: boolean;
+  maxPrefetchBytes: number;
   wakeInMs: number | undefined;
-  /** Set by a queue that needs upkeep sooner than its leases do. */
-  againInMs: number | undefined;
+  /** When the queue needs upkeep again, whatever its leases do. */
+  againInMs: number;
 }
 
 /** A hint from another process. Hints may be lost or repeated. */
@@ -127,8 +138,10 @@ export type Notice =
   | { kind: 'joined'; consumer: string }
   | { kind: 'cancel'; requestId: string }
   | { kind: 'pause' }
-  /** Redis is out of memory, or notices may have been missed. */
-  | { kind: 'check' };
+  /** Redis is out of memory. */
+  | { kind: 'check' }
+  /** Our own subscription broke, so notices may have been missed. */
+  | { kind: 'gap' };
 
 /** What handlers need of the place that their messages come from. */
 export interface Origin {
@@ -143,6 +156,10 @@ export interface Origin {
  * `upkeep` under way, and beside it at most one `wait`.
  */
 export interface Queue extends Origin {
+  /** Redis may have forgotten what this consumer holds. Only `upkeep` may be called, and tells what is lost. */
+  readonly isInDoubt: boolean;
+  /** How many messages Redis lets one consumer hold, once it has said so. */
+  readonly maxPending: number;
   /** Writes the completions, then takes messages if there are limits. Never blocks. */
   exchange(completions: Completions, limits: FetchLimits | undefined): Promise<Exchanged>;
   /**

@@ -45,6 +45,10 @@ export interface QueueSettings extends QueueFacts {
   gatherMs: number;
   /** Whether to fetch more than can start at once. */
   prefetches: boolean;
+  /** How many messages to hold at most, unless more than that may run at once. */
+  maxPending: number;
+  /** Whether a message may keep another from starting, so that its handler must be seen to end. */
+  isExclusive: boolean;
   /** A message in a lane is blamed for the deaths of its holders until it has this many. */
   maxCountedCrashes: number;
 }

@@ -17,6 +17,7 @@ export interface ContextHost {
   readonly task: Task;
   readonly settings: QueueSettings;
   thrown: Thrown | undefined;
+  intercepted: Promise<unknown> | undefined;
   forward(jobs: Jobs, pattern: unknown, data: unknown): void;
 }
 
@@ -40,6 +41,11 @@ export class RedisMqContext extends BaseRpcContext<readonly [pattern: string]> {
   /** @internal Keeps and returns the first error given for a context: the one its handler threw. */
   static noteThrown(context: RedisMqContext, error: unknown): Thrown {
     return (context.#host.thrown ??= { error });
+  }
+
+  /** @internal */
+  static noteIntercepted(context: RedisMqContext, call: Promise<unknown>): void {
+    context.#host.intercepted = call;
   }
 
   /** The handler's pattern; an object pattern as Nest's JSON text. */

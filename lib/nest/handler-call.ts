@@ -40,6 +40,9 @@ export class HandlerCall implements ContextHost {
   shown: { error: unknown } | undefined = undefined;
   thrown: Thrown | undefined = undefined;
   effects: Forwards | undefined = undefined;
+  /** Behind an interceptor, the promise of the user's own function. */
+  intercepted: Promise<unknown> | undefined = undefined;
+  private called: Promise<unknown> | undefined = undefined;
   /** The handler's promise, and then each Observable that it leads to. */
   private open = 1;
   private subscriptions: Subscription | undefined = undefined;
@@ -62,7 +65,8 @@ export class HandlerCall implements ContextHost {
   }
 
   run(data: unknown): void {
-    (this.handler.call(data, this.context) as Promise<unknown>).then(
+    this.called = this.handler.call(data, this.context) as Promise<unknown>;
+    this.called.then(
       (result) => {
         if (isObservable(result)) {
           this.follow(result);
@@ -73,6 +77,11 @@ export class HandlerCall implements ContextHost {
       },
       (error: unknown) => this.onError(error, INTERNAL_ERROR),
     );
+  }
+
+  async whenReturned(): Promise<void> {
+    await this.called;
+    await this.intercepted;
   }
 
   /** Makes it a failure for a reason that lies outside the handler, and stops waiting for that. */

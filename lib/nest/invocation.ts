@@ -92,6 +92,10 @@ export class Invocation implements CallListener {
     else this.calledOff = reason;
   }
 
+  whenReturned(): Promise<unknown> {
+    return Promise.allSettled(this.calls.map((call) => call.whenReturned()));
+  }
+
   onValue(value: unknown, isLast: boolean, isFromFilter: boolean): void {
     const { calledOff } = this;
     this.response?.next(value, isLast, isFromFilter);

@@ -3,10 +3,13 @@ import { hasCode } from '../core/errors.js';
 import { randomName } from '../core/names.js';
 import { ignore } from '../core/timing.js';
 import type { Connections } from './connections.js';
+import type { Link } from './link.js';
 import type { Subscriber } from './subscriber.js';
 
 /** Ends the name of a consumer that holds a subscription for as long as its process lives. */
-const WATCHABLE = '+alive';
+export const WATCHABLE = '+alive';
+
+const MAX_CHANNELS = 1000;
 
 export const isWatchable = (consumer: string): boolean => consumer.endsWith(WATCHABLE);
 
@@ -40,11 +43,33 @@ export async function announceConsumer(
   }
 }
 
+const runIds = new WeakMap<Link, { generation: number; runId: Promise<string> }>();
+
+/** Names this run of the node's process. A subscription lasts no longer than that. */
+export function runIdOf(link: Link): Promise<string> {
+  const known = runIds.get(link);
+  if (known?.generation === link.generation) return known.runId;
+  const runId = link
+    .use((redis) => redis.info('server'))
+    .catch((error: unknown) => {
+      if (!hasCode(error, 'UNAVAILABLE')) return '';
+      runIds.delete(link);
+      throw error;
+    })
+    .then((info) => /^run_id:(\w+)/m.exec(info)?.[1] ?? 'unknown');
+  runIds.set(link, { generation: link.generation, runId });
+  return runId;
+}
+
 /** The consumers that have a subscription on no primary that can be reached. */
 export async function findAbsent(
   connections: Connections,
   watchable: readonly string[],
 ): Promise<string[]> {
+  if (watchable.length > MAX_CHANNELS) {
+    const first = await findAbsent(connections, watchable.slice(0, MAX_CHANNELS));
+    return first.concat(await findAbsent(connections, watchable.slice(MAX_CHANNELS)));
+  }
   const channels = watchable.map((consumer) => connections.keys.presence(consumer));
   const links = connections.links();
   const reachable = links.filter((link) => link.isReady);

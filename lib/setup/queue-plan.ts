@@ -106,6 +106,9 @@ function settingsOf(
     itemsPerCall: undefined,
     gatherMs: 0,
     prefetches: true,
+    // Some hosts allow no more.
+    maxPending: 1000,
+    isExclusive: false,
     maxCountedCrashes: 0,
   };
 }

@@ -62,7 +62,8 @@ export class AdminStore {
     const { keys } = this.connections;
     // No group has an empty name, so the pattern as a whole finds nothing under this base.
     const groupBase = keys.groupBase(pattern, group ?? '');
-    const spec: GroupSpec = { name: group ?? undefined, groupBase, channel: keys.notices(pattern) };
+    const [channel, presencePrefix] = [keys.notices(pattern), keys.presence('')];
+    const spec: GroupSpec = { name: group ?? undefined, groupBase, channel, presencePrefix };
     const queue = keys.queue(pattern);
     const values = [queue, keys.base(pattern), JSON.stringify(spec), JSON.stringify(request)];
     return this.command(queue, (redis) => script.run(redis, 2, values.concat(more)), pattern);

@@ -6,6 +6,7 @@ local budgets = {}
 
 -- Each field name and value becomes a Lua string, however short it is.
 local MAX_READ_VALUES = 4000
+local MAX_READ = 128
 
 local function sizeOf(fields)
   local bytes = 0
@@ -16,7 +17,8 @@ local function sizeOf(fields)
 end
 budgets.sizeOf = sizeOf
 
-function budgets.new(messages, bytes)
+-- Give the `pattern` if messages are read several at a time.
+function budgets.new(messages, bytes, pattern)
   local budget, step, largest, values = { messages = messages }, 1, 1, MAX_READ_VALUES
 
   function budget.isSpent()
@@ -29,8 +31,9 @@ function budgets.new(messages, bytes)
 
   function budget.nextRead()
     local count = math.max(1, math.min(step, budget.messages, math.floor(bytes / largest)))
-    step = math.min(step * 8, 128)
-    return count
+    step = math.min(step * 8, MAX_READ)
+    return count > 1 and pattern and math.min(count, require('store/sizes').mostRead(pattern))
+      or count
   end
 
   function budget.spend(size)
@@ -53,6 +56,9 @@ function budgets.new(messages, bytes)
         entry[2], size = fields[2], #fields[2]
       else
         size, values = sizeOf(fields), values - #fields
+        if count == length and #fields > 1 and fields[1] ~= format.marker then
+          require('store/sizes').noteForeign(pattern)
+        end
       end
       bytes = bytes - size
       if size > largest then

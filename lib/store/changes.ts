@@ -1,23 +1,29 @@
+import type { ErrorDetails } from '../core/errors.js';
 import { pushTuple } from '../core/extensions.js';
 import type { Change } from '../core/queue.js';
 import { CHANGE } from './protocol.js';
 
 export interface EncodedChanges {
   changes: (string | number | boolean)[];
-  /** As JSON. A run of changes with the same error shares one. */
-  errors: string[];
+  /** Each with its stack's frames apart, both as JSON. A run of changes with the same error shares one. */
+  errors: { json: string; frames: string }[];
   /** As JSON, by ref. */
   notes: Record<string, string> | undefined;
   doneCount: number;
 }
 
+function encodeError(error: ErrorDetails): EncodedChanges['errors'][number] {
+  const [head, frames = ''] = error.stack?.split(/(\n\s+at .*)/s) ?? [];
+  return { json: JSON.stringify({ ...error, stack: head }), frames: JSON.stringify(frames) };
+}
+
 /** Changes as settle.lua takes them. */
 export function encodeChanges(given: readonly Change[]): EncodedChanges {
   const changes: EncodedChanges['changes'] = [];
-  const errors: string[] = [];
+  const errors: EncodedChanges['errors'] = [];
   let notes: EncodedChanges['notes'];
   let doneCount = 0;
-  for (const { verdict, ref, lane = false, count, release, laterNotes } of given) {
+  for (const { verdict, ref, lane = false, count, lastRef = false, release, laterNotes } of given) {
     const { kind } = verdict;
     const change = {
       ref,
@@ -25,6 +31,7 @@ export function encodeChanges(given: readonly Change[]): EncodedChanges {
       release,
       kind,
       count,
+      lastRef,
       failures: 0,
       crashes: 0,
       delayMs: 0,
@@ -36,8 +43,8 @@ export function encodeChanges(given: readonly Change[]): EncodedChanges {
       change.crashes = verdict.crashes;
       change.delayMs = verdict.delayMs;
     } else if (verdict.kind === 'failed') {
-      const error = JSON.stringify(verdict.error);
-      if (error !== errors.at(-1)) errors.push(error);
+      const [error, last] = [encodeError(verdict.error), errors.at(-1)];
+      if (error.json !== last?.json || error.frames !== last.frames) errors.push(error);
       change.failures = verdict.failures;
       change.id = verdict.id;
       change.error = errors.length;

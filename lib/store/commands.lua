@@ -4,7 +4,7 @@ local commands = {}
 
 local call, min = redis.call, math.min
 
--- Lua's unpack overflows its stack near 8,000 values.
+-- Lua's unpack overflows its stack near 8,000 values, and some hosts allow half of that.
 local MAX_ARGUMENTS = 1000
 commands.MAX_ARGUMENTS = MAX_ARGUMENTS
 
@@ -16,7 +16,7 @@ function commands.digits(number)
   return digitsOf[number]
 end
 
--- In milliseconds. It stands still for the length of a script.
+-- Redis's clock in milliseconds, which may step; see clock.lua. It stands still during a script.
 function commands.now()
   if not clock then
     local time = call('TIME')
@@ -34,17 +34,6 @@ function commands.callSliced(values, command, key)
       or call(command, unpack(values, first, last))
   end
   return replies
-end
-
--- Keeps a list's items from `first` to `last`, or deletes it if `isUsedUp`. LTRIM alone would do that
--- too, but after a crash Redis can replay a part of one script twice from its AOF. A DEL then removes
--- the surplus, which would otherwise stay for good and block its lane.
-function commands.shorten(key, first, last, isUsedUp)
-  if isUsedUp then
-    call('DEL', key)
-  else
-    call('LTRIM', key, commands.digits(first), commands.digits(last))
-  end
 end
 
 function commands.firstScore(key)

@@ -1,4 +1,5 @@
 import type { Field, Message } from '../core/message.js';
+import { shortHash } from '../core/names.js';
 import type { Delivery, Note } from '../core/queue.js';
 import { decodeFields, MARKER } from '../wire/envelope.js';
 import { PackedReader, toField } from '../wire/packed-reader.js';
@@ -19,6 +20,7 @@ export class StoredDelivery implements Delivery {
   /** Shared by all that one script took, among which this one is at `place`. */
   marks: Record<string, string[]> | undefined = undefined;
   place = 0;
+  private hash: string | undefined = undefined;
 
   constructor(
     readonly ref: string,
@@ -28,6 +30,10 @@ export class StoredDelivery implements Delivery {
 
   mark(name: string): string {
     return this.marks?.[name]?.[this.place] ?? '';
+  }
+
+  digest(): string {
+    return (this.hash ??= shortHash(...this.fields));
   }
 
   decode(withPayload: boolean): Message {

@@ -1,6 +1,6 @@
 -- Settles what a consumer has finished and takes its next messages, in one round trip.
 --
--- args     a GroupSpec, the request that queue.ts builds, and then the refs to acknowledge
+-- args     a GroupSpec, and the request that queue.ts builds
 -- Returns  { an ExchangeSummary }, followed if anything was taken by its runs and reads
 
 local groups = require('store/group')
@@ -18,9 +18,9 @@ return function(keys, args)
   local group, request, summary = groups.open(keys, args[1]), cjson.decode(args[2]), {}
   local limits, changeCount, taken = request.limits, #request.changes / protocol.changeLength, nil
 
-  patterns.allowWritesWhenFull(group)
+  group.isFull, group.witness = patterns.isRedisFull(group), request.witness
   hooks.run('complete', group, request.extras)
-  reader.acknowledge(group, args, 3, #args)
+  reader.acknowledge(group, request.acks)
   membership.countCompleted(group, request.completed)
   if changeCount > 0 then
     local refused = require('store/settle')(group, request)
@@ -39,7 +39,7 @@ return function(keys, args)
   end
 
   lanes.announce(group)
-  summary.incidents = group.incidents
+  summary.incidents, summary.clock = group.incidents, group.clockReading
   if taken and taken.count > 0 then
     return { cjson.encode(summary), taken.runs, taken.reads }
   end

@@ -2,17 +2,30 @@
 
 local budgets = require('store/budget')
 local hooks = require('store/hooks')
-local lanes = require('store/lanes')
 local membership = require('store/membership')
 local protocol = require('protocol')
 local reader = require('mode/reader')
 local take = require('store/take')
 local timers = require('store/timers')
 
+local OVERDRAWN_POLL_MS = 1000
+
+-- Whether the group has to work off its records before it may copy more out of the stream or list.
+local function isOverdrawn(group)
+  local overdraft = require('store/overdraft')
+  if not group.isFull then
+    return overdraft.clear(group)
+  end
+  -- Otherwise finished messages would count against it until the next upkeep.
+  reader.trim(group, 0)
+  return overdraft.isSpent(group, protocol.state.overdraft)
+    and require('store/lanes').hasMoreThan(group, 0)
+end
+
 -- Lanes go first, so that recovered messages run ahead of newer ones.
 local function takeInAnyOrder(group, taken, budget, limits, mayHaveLanes)
   return mayHaveLanes and take.fromLanes(group, taken, budget, limits.runLength, take.MAX_LANES)
-    or take.fromSource(group, taken, budget)
+    or not limits.isSourceClosed and take.fromSource(group, taken, budget)
 end
 
 -- Lets features look into what was taken. Returns their marks, each with a word for every message.
@@ -31,12 +44,18 @@ return function(group, limits, summary)
   local wanted = math.min(limits.messages, reader.MAX_READ)
   local isAnythingWaiting = timers.isAnythingWaiting(group)
   if isAnythingWaiting then
+    -- The caller's next call will tell whether the clock has stepped.
+    if require('store/clock').now(group) and group.clockReading.isDoubtful then
+      summary.state = 'more'
+      return nil
+    end
     for _, releaseDue in ipairs(hooks.named('releaseDue')) do
       wanted = math.min(wanted, releaseDue(group, limits.bytes) or wanted)
     end
-    lanes.wakeDue(group)
+    require('store/wake')(group, take.MAX_LANES, limits.bytes)
   end
-  if redis.call('HEXISTS', group.stateKey, protocol.state.paused) == 1 then
+  local state = redis.call('HMGET', group.stateKey, protocol.state.paused, protocol.state.overdraft)
+  if state[1] then
     summary.state = 'paused'
     return nil
   end
@@ -49,7 +68,8 @@ return function(group, limits, summary)
     wanted = math.min(wanted, count)
   end
 
-  local budget = budgets.new(wanted, limits.bytes)
+  limits.isSourceClosed = state[2] and isOverdrawn(group)
+  local budget = budgets.new(wanted, limits.bytes, group)
   local taken = { runs = {}, reads = {}, count = 0, entries = hooks.named('inspect')[1] and {} }
   local hasMore = (hooks.named('take')[1] or takeInAnyOrder)(
     group,
@@ -62,5 +82,10 @@ return function(group, limits, summary)
   summary.marks = taken.entries and taken.count > 0 and inspect(group, taken.entries) or nil
   summary.wakeInMs = not hasMore and timers.nextDue(group) or nil
   summary.state = (hasMore or summary.wakeInMs == 0) and 'more' or 'empty'
+  if summary.state == 'empty' and (limits.isSourceClosed or group.isAtPendingLimit) then
+    summary.state = 'limited'
+    summary.wakeInMs = math.min(summary.wakeInMs or math.huge, OVERDRAWN_POLL_MS)
+    require('store/group').report(group, 'overdrawn', limits.isSourceClosed and 1 or 0)
+  end
   return taken
 end

@@ -9,7 +9,8 @@ function groups.open(keys, specJson)
   local groupBase = group.groupBase
   group.queue, group.base = keys[1], keys[2]
   group.consumersKey, group.stateKey = groupBase .. layout.consumers, groupBase .. layout.state
-  group.readyKey, group.retriesKey = groupBase .. layout.ready, groupBase .. layout.retries
+  group.readyKey, group.scheduleKey = groupBase .. layout.ready, groupBase .. layout.schedule
+  group.retriesKey = groupBase .. layout.retries
   group.lanePrefix, group.heldPrefix = groupBase .. layout.lane, groupBase .. layout.held
   return group
 end

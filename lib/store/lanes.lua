@@ -1,8 +1,9 @@
 -- A group's own store for messages that have left the pattern's stream or list.
 --
 -- A lane is a list of records that run in order: the messages of one key, or a single message that
--- waits for a retry or was handed back. Every lane is named in exactly one place: the ready list, the
--- sorted set of retries, or the hash of the consumer that holds it.
+-- was handed back or is due again. Every lane is named in exactly one place: the ready list, the
+-- schedule, or the hash of the consumer that holds it. A single message that waits for a retry has
+-- no lane: its record is a member of the sorted set of retries, which takes a third of the memory.
 
 local commands = require('store/commands')
 local format = require('format')
@@ -11,7 +12,7 @@ local protocol = require('protocol')
 
 local lanes = {}
 
-local call, digits, now = redis.call, commands.digits, commands.now
+local call, digits = redis.call, commands.digits
 
 -- A lane's name is one of these, and then the key or the message's ref.
 local OF_KEY, OF_MESSAGE = 'k', 'm'
@@ -43,68 +44,77 @@ function lanes.unpackRecord(record)
     note
 end
 
--- Nothing if the lane is empty.
-function lanes.headRef(group, name)
-  local head = call('LINDEX', group.lanePrefix .. name, '0')
-  return head and select(2, cmsgpack.unpack_one(head)), head
+function lanes.refOf(record)
+  return (select(2, cmsgpack.unpack_one(record)))
+end
+
+function lanes.firstRecords(group, name, count)
+  return call('LRANGE', group.lanePrefix .. name, '0', digits(count - 1))
+end
+
+local function charge(group, record, count)
+  require('store/overdraft').charge(group, protocol.state.overdraft, record, count)
 end
 
 -- Changes gather here, and `lanes.commit` makes them with few commands.
-local appended, recordsOf, delayOf, readied, sleeping, counted = {}, {}, {}, {}, {}, 0
-local wasReadied, shortestSleepMs = false, nil
+local appended, recordsOf, readied, scheduled, retried, counted = {}, {}, {}, {}, {}, 0
+local wasReadied, soonest = false, {}
+
+local function addTimed(group, key, members, member, delayMs)
+  -- The clock is rounded down, and nothing may run early.
+  local dueAt = require('store/clock').now(group) + delayMs + 1
+  members[#members + 1], members[#members + 2] = digits(dueAt), member
+  soonest[key] = math.min(soonest[key] or dueAt, dueAt)
+end
 
 -- Makes a lane that nobody holds ready, at once or after a delay.
-function lanes.enqueue(name, delayMs)
+function lanes.enqueue(group, name, delayMs)
   if delayMs > 0 then
-    -- now() is rounded down, and nothing may run early.
-    sleeping[#sleeping + 1], sleeping[#sleeping + 2] = digits(now() + delayMs + 1), name
-    shortestSleepMs = math.min(shortestSleepMs or math.huge, delayMs + 1)
+    addTimed(group, group.scheduleKey, scheduled, name, delayMs)
   else
     readied[#readied + 1] = name
   end
 end
 
--- `delayMs` applies if the record starts the lane. Most lanes get one record, which needs no table.
-function lanes.append(name, record, delayMs)
+-- Most lanes get one record, which needs no table.
+function lanes.append(group, name, record)
   local records = recordsOf[name]
   if not records then
-    local place = #appended + 1
-    appended[place], recordsOf[name] = name, record
-    if delayMs > 0 then
-      delayOf[name] = delayMs
-    end
+    appended[#appended + 1], recordsOf[name] = name, record
   elseif type(records) == 'string' then
     recordsOf[name] = { records, record }
   else
     records[#records + 1] = record
   end
-end
-
--- Gives an entry of the stream or list a lane of its own.
-function lanes.park(ref, fields, failures, crashes, delayMs, note)
-  lanes.append(OF_MESSAGE .. ref, lanes.packRecord(ref, failures, crashes, fields, note), delayMs)
-end
-
-function lanes.replaceFirst(group, name, record)
-  call('LSET', group.lanePrefix .. name, '0', record)
-end
-
--- Gives the `count` records behind the first their notes, which are by ref.
-function lanes.annotateFollowers(group, name, count, notes)
-  local key = group.lanePrefix .. name
-  for index, record in ipairs(count > 0 and call('LRANGE', key, 1, count) or {}) do
-    local ref, failures, crashes, fields, note = lanes.unpackRecord(record)
-    call('LSET', key, index, lanes.packRecord(ref, failures, crashes, fields, notes[ref] or note))
+  if group.isFull then
+    charge(group, record, 1)
   end
 end
 
--- Removes the first records of a lane. Returns whether that was all of them.
-function lanes.removeFirst(group, name, count)
-  local key = group.lanePrefix .. name
-  local isUsedUp = call('LLEN', key) <= count
-  commands.shorten(key, count, -1, isUsedUp)
-  counted = counted - count
-  return isUsedUp
+-- Stores a single message, to run again at once or after a delay.
+function lanes.park(group, ref, record, delayMs)
+  if delayMs == 0 then
+    return lanes.append(group, OF_MESSAGE .. ref, record)
+  end
+  addTimed(group, group.retriesKey, retried, record, delayMs)
+  if group.isFull then
+    charge(group, record, 1)
+  end
+end
+
+-- Removes records that follow the first `skipped` of a lane. Returns whether the lane is then empty.
+function lanes.remove(group, name, records, skipped)
+  counted = counted - #records
+  for index = 1, group.isFull and #records or 0 do
+    charge(group, records[index], -1)
+  end
+  return require('store/items').remove(group, group.lanePrefix .. name, records, skipped)
+end
+
+-- Whether the group stores more than `count` records, whatever their place.
+function lanes.hasMoreThan(group, count)
+  local inLanes = (tonumber(call('HGET', group.stateKey, protocol.state.records)) or 0) + counted
+  return inLanes + #appended + #retried + call('EXISTS', group.retriesKey) > count
 end
 
 -- Has to come before the messages are removed from where they were.
@@ -121,7 +131,7 @@ function lanes.commit(group)
       count, length = #records, try('RPUSH', prefix .. name, unpack(records))
     end
     if length == count then
-      lanes.enqueue(name, delayOf[name] or 0)
+      readied[#readied + 1] = name
     elseif type(length) == 'table' then
       failure = length.err
       break
@@ -129,7 +139,7 @@ function lanes.commit(group)
     counted = counted + count
   end
   -- Even after a failure, or the lanes that were started would be named nowhere.
-  commands.callSliced(sleeping, 'ZADD', group.retriesKey)
+  commands.callSliced(scheduled, 'ZADD', group.scheduleKey)
   if #readied > 0 then
     local length = commands.callSliced(readied, 'RPUSH', group.readyKey)[1]
     wasReadied = wasReadied or length == math.min(#readied, commands.MAX_ARGUMENTS)
@@ -141,28 +151,19 @@ function lanes.commit(group)
   if failure then
     error(failure, 0)
   end
-  appended, recordsOf, delayOf, readied, sleeping, counted = {}, {}, {}, {}, {}, 0
-end
-
--- Makes the lanes whose delay has passed ready.
-function lanes.wakeDue(group)
-  local due =
-    call('ZRANGEBYSCORE', group.retriesKey, '-inf', now(), 'LIMIT', 0, commands.MAX_ARGUMENTS)
-  if #due > 0 then
-    for index = 1, #due do
-      lanes.enqueue(due[index], 0)
-    end
-    lanes.commit(group)
-    call('ZREMRANGEBYRANK', group.retriesKey, 0, #due - 1)
-  end
+  commands.callSliced(retried, 'ZADD', group.retriesKey)
+  appended, recordsOf, readied, scheduled, retried, counted = {}, {}, {}, {}, {}, 0
 end
 
 -- Wakes the other consumers if this script left work that they cannot know of.
 function lanes.announce(group)
   if wasReadied and call('EXISTS', group.readyKey) == 1 then
-    groups.notify(group, { kind = 'due', inMs = 0 })
-  elseif shortestSleepMs and commands.firstScore(group.retriesKey) == now() + shortestSleepMs then
-    groups.notify(group, { kind = 'due', inMs = shortestSleepMs })
+    return groups.notify(group, { kind = 'due', inMs = 0 })
+  end
+  for key, dueAt in pairs(soonest) do
+    if commands.firstScore(key) == dueAt then
+      groups.notify(group, { kind = 'due', inMs = dueAt - require('store/clock').now(group) })
+    end
   end
 end
 

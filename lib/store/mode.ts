@@ -38,14 +38,22 @@ export class StoredMode implements QueueMode {
         const isForUs = (notice?.group ?? settings.group) === settings.group;
         if (notice && isForUs && notice.from !== consumer) onNotice(notice);
       },
-      onGap: () => onNotice({ kind: 'check' }),
+      onGap: () => onNotice({ kind: 'gap' }),
     };
     await store.subscriber.add(notices).catch((error: unknown) => {
       if (!hasCode(error, 'FORBIDDEN')) throw error;
     });
     // The consumer's own channel is subscribed first, so it is in place whenever this one is.
     const isSubscribed = (): boolean => store.subscriber.hears(notices);
-    return new StoredQueue({ store, source, settings, extensions, consumer, isSubscribed });
+    return new StoredQueue({
+      store,
+      source,
+      settings,
+      extensions,
+      consumer,
+      isSubscribed,
+      onNotice,
+    });
   }
 
   openPublisher(

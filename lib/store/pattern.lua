@@ -18,6 +18,16 @@ function patterns.allowWritesWhenFull(pattern)
   redis.call('DEL', pattern.base)
 end
 
+-- Does the same, and finds out whether Redis is full: this write changes nothing, but can be refused.
+function patterns.isRedisFull(pattern)
+  local refusal = redis.pcall('SET', pattern.base, '', 'XX')
+  refusal = refusal and refusal.err
+  if refusal then
+    patterns.allowWritesWhenFull(pattern)
+  end
+  return refusal and string.find(refusal, 'OOM') ~= nil or nil
+end
+
 -- Records the pattern's mode, in case Redis has lost it, and refuses a process in another.
 function patterns.claimMode(pattern, source)
   local refuse, mode = require('store/commands').refuse, source.mode

@@ -1,27 +1,30 @@
 -- Looks after the group's other consumers: recovers what the dead ones held, and forgets them.
+--
+-- Neither a missing subscription nor an expired lease is enough to take a consumer's work. The caller
+-- must also have watched that lease go without renewal, by its own timer; see silences.ts.
 
 local commands = require('store/commands')
-local layout = require('layout')
+local presence = require('store/presence')
 local reader = require('mode/reader')
 
 local peers = {}
 
-local call, now = redis.call, commands.now
+local call, max, min, now = redis.call, math.max, math.min, commands.now
+
+-- A live consumer that holds anything renews at least twice in this time.
+local CONFIRM_MS = 2000
 
 local function holdsAnything(group, consumer)
   return call('EXISTS', group.heldPrefix .. consumer) == 1 or reader.holdsAny(group, consumer)
 end
-
-local function isSubscribed(group, consumer)
-  local reply = redis.pcall('PUBSUB', 'NUMSUB', group.presencePrefix .. consumer)
-  return not commands.errorIn(reply) and reply[2] > 0
-end
+peers.holdsAnything = holdsAnything
 
 -- Does nothing while the consumer holds a message.
 function peers.remove(group, consumer)
   if not holdsAnything(group, consumer) then
     reader.forget(group, consumer)
     call('ZREM', group.consumersKey, consumer)
+    presence.forget(group, consumer)
   end
 end
 
@@ -33,34 +36,65 @@ local function leaseEndsOf(group)
   return leaseEnds
 end
 
--- Puts peers, isContested and claimFrom in `summary`. Returns whether to go on soon.
+-- Returns how long a peer's entries must have been idle to be taken, if they may be. Otherwise the
+-- second result is how long until that can be confirmed, if there is a suspicion.
+local function judge(request, peer)
+  local watched = request.silences[peer.name]
+  local silentMs = watched and watched.leaseEnd == peer.leaseEnd and watched.silentMs or 0
+  local unconfirmedMs = peer.isHolding and min(CONFIRM_MS, peer.leaseMs) - silentMs or 0
+  local hasExpired = peer.leaseEnd < now()
+  if peer.hasEnded and unconfirmedMs <= 0 then
+    return 0
+  elseif request.leasesApply and silentMs >= peer.leaseMs then
+    -- If not, Redis's clock has gone back, and its idle times with it.
+    return hasExpired and peer.leaseMs or 0
+  elseif peer.hasEnded or hasExpired and request.leasesApply and request.trustsClock then
+    return unconfirmedMs <= 0 and peer.leaseMs or nil, unconfirmedMs
+  end
+end
+
+-- Puts peers, holders, isContested, isFirstMember, confirmInMs and claimFrom in `summary`. Returns
+-- whether to go on soon.
 function peers.check(group, request, recovery, summary)
   local leaseEnds, absent = leaseEndsOf(group), commands.setOf(request.absent)
   local others, departed, longestLeaseMs = {}, {}, group.leaseMs
-  for consumer in pairs(absent) do
-    if call('EXISTS', group.groupBase .. layout.unseen .. consumer) == 1 then
-      absent[consumer] = nil
-    else
-      recovery.takeFrom(consumer, 0)
-      departed[#departed + 1] = consumer
+  local mayClaimByIdleTime = request.leasesApply and request.trustsClock
+  summary.isFirstMember, summary.holders = true, {}
+  for name, leaseEnd in pairs(leaseEnds) do
+    if name ~= group.consumer then
+      local leaseMs = presence.of(group, name)
+      local peer = {
+        name = name,
+        leaseEnd = leaseEnd,
+        leaseMs = leaseMs or max(group.leaseMs, leaseEnd - now()),
+        isHolding = holdsAnything(group, name),
+        hasEnded = absent[name] and presence.hasEnded(group, name, request.runId),
+      }
+      local idleMs, unconfirmedMs = judge(request, peer)
+      if idleMs then
+        recovery.takeFrom(name, idleMs)
+        departed[#departed + 1] = not presence.isSubscribed(group, name) and name or nil
+      else
+        summary.confirmInMs = unconfirmedMs and min(summary.confirmInMs or math.huge, unconfirmedMs)
+          or summary.confirmInMs
+        mayClaimByIdleTime = mayClaimByIdleTime and not (peer.isHolding and leaseEnd < now())
+        summary.isFirstMember = summary.isFirstMember and not (leaseMs and name < group.consumer)
+      end
+      others[#others + 1] = not (idleMs and peer.hasEnded) and name or nil
+      summary.holders[name] = peer.isHolding and leaseEnd or nil
+      longestLeaseMs = max(longestLeaseMs, peer.leaseMs)
     end
   end
-  for consumer, leaseEnd in pairs(leaseEnds) do
-    if consumer ~= group.consumer and not absent[consumer] then
-      others[#others + 1] = consumer
-      longestLeaseMs = math.max(longestLeaseMs, leaseEnd - now())
+  -- A read that was under way may have given entries to one that has left.
+  for name in pairs(absent) do
+    if not leaseEnds[name] and presence.hasEnded(group, name, request.runId) then
+      recovery.takeFrom(name, 0)
+      departed[#departed + 1] = name
     end
-  end
-  for _, consumer in ipairs(others) do
-    if request.leasesApply and leaseEnds[consumer] < now() then
-      recovery.takeFrom(consumer, longestLeaseMs)
-      departed[#departed + 1] = not isSubscribed(group, consumer) and consumer or nil
-    end
-    summary.isContested = summary.isContested or holdsAnything(group, consumer)
   end
 
   local hasFoundExpired
-  if request.leasesApply then
+  if mayClaimByIdleTime then
     summary.claimFrom, hasFoundExpired =
       reader.reclaimExpired(group, longestLeaseMs, request.claimFrom, recovery)
   end
@@ -69,8 +103,8 @@ function peers.check(group, request, recovery, summary)
   end
   local memberCount = #others
   summary.isContested = reader.findStrangers(group, leaseEnds, request.refCount, others)
-    or summary.isContested
-  for index = memberCount + 1, request.leasesApply and #others or 0 do
+    or next(summary.holders) ~= nil
+  for index = memberCount + 1, mayClaimByIdleTime and #others or 0 do
     reader.reclaim(group, others[index], longestLeaseMs, recovery)
   end
   summary.peers = others[1] and others

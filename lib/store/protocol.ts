@@ -1,10 +1,11 @@
 // What the scripts and their callers have to agree on. Lua reads these by `require('protocol')`.
 import { tupleOf } from '../core/extensions.js';
 import type { Fetched, UpkeepReport } from '../core/queue.js';
+import { WATCHABLE } from '../redis/presence.js';
 import { KEY_TYPE } from '../wire/keys.js';
 
 /**
- * A Change. `count` is the Change's own; `error` is a place among the request's errors, from 1.
+ * A Change. `count` and `lastRef` are its own; `error` is a place among the request's errors, from 1.
  * A field that a kind of verdict lacks is 0. Objects would take several times as long to decode.
  */
 export const CHANGE = tupleOf(
@@ -13,6 +14,7 @@ export const CHANGE = tupleOf(
   'release',
   'kind',
   'count',
+  'lastRef',
   'failures',
   'crashes',
   'delayMs',
@@ -36,6 +38,10 @@ export const PUBLISH = tupleOf(
   'requestDeadline',
   // On a stream, the places of each unbroken run of requests, such as "1-64,70-70".
   'requestRuns',
+  // What witness.ts expects of the clock, as JSON, or ''.
+  'witness',
+  // The size of the batch's largest message if that is over `largeBytes`, or ''.
+  'largest',
 );
 
 /** Which values a message has. An envelope's field names are added in Redis, as each argument costs time. */
@@ -63,9 +69,23 @@ export const PROTOCOL = {
     completed: 'completed',
     expired: 'expired',
     epoch: 'epoch',
+    overdraft: 'overdraft',
+    errorsOverdraft: 'errorsOverdraft',
   },
   /** The fields of a pattern's info. */
-  info: { isOurs: 'written', isForeign: 'foreign', removedAt: 'removedAt' },
+  info: {
+    isOurs: 'written',
+    isForeign: 'foreign',
+    removedAt: 'removedAt',
+    largest: 'largest',
+    clockOffset: 'clockOffset',
+    clockMark: 'clockMark',
+  },
+  watchable: WATCHABLE,
+  /** Readers are told of messages larger than this. */
+  largeBytes: 128 * 1024,
+  /** Clocks may disagree by this much before one of them has stepped. */
+  clockToleranceMs: 1000,
   /** What one of the admin's scripts may read and still be over in a few milliseconds. */
   adminStepBytes: 512 * 1024,
 } as const;
@@ -75,12 +95,29 @@ export interface GroupSpec {
   name: string | undefined;
   groupBase: string;
   channel: string;
+  presencePrefix: string;
 }
 
 /** How often each thing happened that the consumer may want to log. */
 export type Incidents = Partial<Record<string, number>>;
 
+/** The steady time that a script saw; see clock.lua. */
+export interface ClockReading {
+  time: number;
+  offset: number;
+  /** It is later than the witness expected, so the script went by the witness. */
+  isDoubtful?: true;
+  hasStepped?: true;
+}
+
+export interface PublishSummary {
+  /** Redis had no receipt of this producer. */
+  isFirst: boolean;
+  clock?: ClockReading;
+}
+
 export interface ExchangeSummary {
+  clock?: ClockReading;
   refused?: string[];
   count?: number;
   bytes?: number;
@@ -93,6 +130,18 @@ export interface ExchangeSummary {
 }
 
 export interface UpkeepSummary extends Partial<UpkeepReport> {
+  clock?: ClockReading;
+  /** The end of the lease of each peer that holds something. */
+  holders?: Record<string, number>;
+  /** When a suspicion against one of them can be confirmed. */
+  confirmInMs?: number;
+  /** When more keys expire. */
+  sweepInMs?: number;
+  /** Whether this consumer's name sorts first, which gives it the chores that one can do for all. */
+  isFirstMember?: boolean;
+  hasRecords?: boolean;
+  /** The group counts records in lanes, but names no lane. */
+  isAdrift?: boolean;
   isFull?: boolean;
   hasRequests?: boolean;
   claimFrom?: string;

@@ -3,8 +3,8 @@
 --
 -- keys     the queue, the base, and those that features watch
 -- args     those that protocol.ts lists, and then the values of all messages
--- Returns  the receipt: the ids that the source gave, separated by spaces. For a producer's first
---          batch, { the receipt, 'first' }.
+-- Returns  the receipt: the ids that the source gave, separated by spaces. If there is more to tell,
+--          { the receipt, a PublishSummary }.
 
 local format = require('format')
 local layout = require('layout')
@@ -56,7 +56,9 @@ return function(keys, args)
   end
   local ids
   if extrasJson ~= '' or keys[3] and call('EXISTS', unpack(keys, 3)) > 0 then
-    local features, store = require('features'), source.append
+    local features, store, witness =
+      require('features'), source.append, args[protocol.publish.witness]
+    batch.witness = witness ~= '' and cjson.decode(witness) or nil
     local extras = extrasJson ~= '' and cjson.decode(extrasJson) or {}
     -- Last to first, so that the first feature is the first to see a message and the last to finish.
     for index = #features, 1, -1 do
@@ -69,6 +71,9 @@ return function(keys, args)
   else
     ids = storeEach(batch, args, source.append)
   end
+  if args[protocol.publish.largest] ~= '' then
+    require('store/sizes').noteLarge(batch, tonumber(args[protocol.publish.largest]), ids)
+  end
   local deadline, runs = args[protocol.publish.requestDeadline], args[protocol.publish.requestRuns]
   if deadline ~= '' then
     lastRun = require('store/requests/listing')(batch, deadline, runs, ids, lastRun)
@@ -77,5 +82,8 @@ return function(keys, args)
   local receipt = table.concat(ids, ' ')
   call('HSET', receiptsKey, 'sequence', sequence, receiptField, receipt, 'run', lastRun)
   call('PEXPIRE', receiptsKey, args[protocol.publish.keepReceiptMs])
-  return stored > 0 and receipt or { receipt, 'first' }
+  if stored > 0 and not batch.clockReading then
+    return receipt
+  end
+  return { receipt, cjson.encode({ isFirst = stored == 0, clock = batch.clockReading }) }
 end

@@ -12,9 +12,11 @@ import type { Link } from '../redis/link.js';
 import { checkFlat, metaOf } from '../wire/envelope.js';
 import type { Links } from './linker.js';
 import { FORM, PROTOCOL, PUBLISH } from './protocol.js';
+import type { PublishSummary } from './protocol.js';
 import { Script } from './script.js';
 import type { Source } from './source.js';
 import type { Store } from './store.js';
+import { Witness } from './witness.js';
 
 /** A receipt must outlive every resend, and resends end with the messages' deadline. */
 const RECEIPT_SLACK_MS = 10_000;
@@ -48,6 +50,7 @@ export class StoredPublisher implements Publisher {
   private readonly key: string;
   private readonly keys: Field[];
   private readonly channel: string;
+  private readonly witness = new Witness();
   private toldFullAt = -Infinity;
 
   constructor(
@@ -87,6 +90,7 @@ export class StoredPublisher implements Publisher {
     const { link, pattern, settings } = this;
     const { generation } = link;
     const { args, ownIds, hasRequests } = this.encode(batch);
+    const askedAt = performance.now();
     let reply;
     try {
       if (batch.messages.length < SMALL_BATCH) link.gatherWrites();
@@ -95,9 +99,12 @@ export class StoredPublisher implements Publisher {
       if (hasCode(error, 'OUT_OF_MEMORY')) this.askForTrim();
       throw error;
     }
-    const isFirstBatch = Array.isArray(reply);
-    const receipt = isFirstBatch ? (reply as Buffer[])[0] : reply;
-    if (isFirstBatch) void this.shared.register(pattern);
+    const [receipt, summary] = (Array.isArray(reply) ? reply : [reply]) as [Buffer, Buffer?];
+    if (summary) {
+      const { isFirst, clock } = JSON.parse(summary.toString()) as PublishSummary;
+      this.witness.note(clock, askedAt);
+      if (isFirst) void this.shared.register(pattern);
+    }
     if (hasRequests) this.shared.sweeper.watch(pattern, settings.timeoutMs);
     if (settings.confirm) await awaitCopies(link, generation, settings.confirm);
     const ids = String(receipt).split(' ');
@@ -132,7 +139,7 @@ export class StoredPublisher implements Publisher {
     const now = this.connections.now();
     const values: Field[] = [];
     const ownIds: string[] = [];
-    let forms = '';
+    let [forms, largest] = ['', 0];
     let deadline: number | undefined;
     let hasExtras = false as boolean;
     messages.forEach((message, index) => {
@@ -140,6 +147,7 @@ export class StoredPublisher implements Publisher {
       const needsId = !source.givesIds || message.dueAt !== undefined;
       const id = message.id ?? (needsId ? `${this.producer}-${sequence}-${index}` : undefined);
       if (id !== undefined) ownIds[index] = id;
+      largest = Math.max(largest, message.bytes);
       hasExtras ||= message.extras !== undefined;
       deadline = message.request?.deadline ?? deadline;
       forms += message.isFlat
@@ -153,6 +161,7 @@ export class StoredPublisher implements Publisher {
     });
     if (deadline !== undefined) inbox.open(this.onReply, settings.timeoutMs);
     const args: Field[] = [];
+    const expected = this.witness.expect();
     pushTuple(args, PUBLISH, {
       producer: this.producer,
       sequence: String(sequence),
@@ -167,6 +176,8 @@ export class StoredPublisher implements Publisher {
           ? ''
           : `${Math.ceil((now + deadline - performance.now()) / 1000)}000`,
       requestRuns: deadline !== undefined && source.givesIds ? requestRuns(messages) : '',
+      witness: expected ? JSON.stringify(expected) : '',
+      largest: largest > PROTOCOL.largeBytes ? String(largest) : '',
     });
     return { args: args.concat(values), ownIds, hasRequests: deadline !== undefined };
   }

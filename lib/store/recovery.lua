@@ -11,12 +11,12 @@ local call = redis.call
 
 -- Begins a recovery, which does as much as fits in one short script.
 return function(group)
-  local budget = budgets.new(200, 1024 * 1024)
+  local budget = budgets.new(200, 1024 * 1024, group)
   local recovery = { budget = budget, reclaimed = 0 }
 
   function recovery.park(ref, fields, crashes)
     if fields then
-      lanes.park(ref, fields, 0, crashes, 0)
+      lanes.park(group, ref, lanes.packRecord(ref, 0, crashes, fields), 0)
       recovery.reclaimed = recovery.reclaimed + crashes
     end
     groups.report(group, 'deleted', fields and 0 or 1)
@@ -29,19 +29,20 @@ return function(group)
       recovery.park(ref, reader.fields(group, ref), 1)
     end
     lanes.commit(group)
-    reader.acknowledge(group, refs, 1, #refs)
+    reader.acknowledge(group, refs)
   end
 
   local function countCrash(lane, count)
-    local key = group.lanePrefix .. lane
-    for index, record in ipairs(call('LRANGE', key, 0, count - 1)) do
+    local old, new = lanes.firstRecords(group, lane, math.max(1, count)), {}
+    for index, record in ipairs(old) do
       local ref, failures, crashes, fields, note = lanes.unpackRecord(record)
-      if crashes < group.maxCountedCrashes then
-        call('LSET', key, index - 1, lanes.packRecord(ref, failures, crashes + 1, fields, note))
-      end
+      new[index] = crashes < group.maxCountedCrashes
+          and lanes.packRecord(ref, failures, crashes + 1, fields, note)
+        or record
       budget.spend(#record)
       recovery.reclaimed = recovery.reclaimed + 1
     end
+    require('store/items').replaceFirst(group, group.lanePrefix .. lane, old, new)
   end
 
   -- Frees a consumer's lanes, but for those in the set `keep`.
@@ -56,7 +57,7 @@ return function(group)
           countCrash(held[index], held[index + 1])
         end
         freed[#freed + 1] = held[index]
-        lanes.enqueue(held[index], 0)
+        lanes.enqueue(group, held[index], 0)
       end
     end
     lanes.commit(group)
@@ -73,7 +74,7 @@ return function(group)
       end
     end
     lanes.commit(group)
-    reader.acknowledge(group, orphans, 1, #orphans)
+    reader.acknowledge(group, orphans)
     freeLanes(group.consumer, commands.setOf(held.lanes), false)
     hooks.run('release', group, group.consumer, held.extras)
   end

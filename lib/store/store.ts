@@ -2,6 +2,7 @@ import { ignore } from '../core/timing.js';
 import type { Connections } from '../redis/connections.js';
 import { announceConsumer } from '../redis/presence.js';
 import { Subscriber } from '../redis/subscriber.js';
+import { Reconciler } from './reconciler.js';
 import { Inbox } from './replies/inbox.js';
 import { RequestSweeper } from './requests/sweeper.js';
 
@@ -10,12 +11,14 @@ export class Store {
   readonly inbox: Inbox;
   readonly subscriber: Subscriber;
   readonly sweeper: RequestSweeper;
+  readonly reconciler: Reconciler;
   private consumer: Promise<string> | undefined;
 
   constructor(readonly connections: Connections) {
     this.inbox = new Inbox(connections);
     this.subscriber = new Subscriber(connections, 'every');
     this.sweeper = new RequestSweeper(connections);
+    this.reconciler = new Reconciler(connections);
   }
 
   consumerName(): Promise<string> {

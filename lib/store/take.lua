@@ -57,33 +57,19 @@ function take.fromLanes(group, taken, budget, maxRun, maxLanes)
   end
   if visited > 0 then
     commands.callSliced(held, 'HSET', group.heldPrefix .. group.consumer)
-    commands.shorten(group.readyKey, visited, -1, call('LLEN', group.readyKey) == visited)
+    -- By position: reconcile.lua mends what a replay of this would do to names.
+    call('LTRIM', group.readyKey, digits(visited), '-1')
   end
   return visited == maxLanes
-end
-
--- These were far larger than those before them, so they wait in Redis rather than in the process.
-local function parkSurplus(group, read, first)
-  local refs = {}
-  for index = first, #read do
-    lanes.park(read[index][1], read[index][2], 0, 0, 0)
-    refs[#refs + 1], read[index] = read[index][1], nil
-  end
-  lanes.commit(group)
-  reader.acknowledge(group, refs, 1, #refs)
 end
 
 -- Returns whether the stream or list may hold more.
 function take.fromSource(group, taken, budget)
   local reads, entries, hasMore = taken.reads, taken.entries, true
   while hasMore and not budget.isSpent() do
-    local wanted, bytesBefore = budget.nextRead(), budget.bytesLeft()
-    local read = reader.read(group, wanted)
-    local fitting = budget.spendOn(read)
-    hasMore = #read == wanted
-    if fitting < #read then
-      parkSurplus(group, read, fitting + 1)
-    end
+    local bytesBefore, read = budget.bytesLeft(), nil
+    read, hasMore = reader.take(group, budget)
+    local fitting = #read
     if fitting > 0 then
       -- Packed at once, so that the tables are collected while they are still in the cache.
       local isSmall = bytesBefore - budget.bytesLeft() <= fitting * MAX_PACKED_BYTES_EACH

@@ -1,4 +1,4 @@
--- What waits outside the stream or list: lanes, and whatever features keep in sorted sets by due time.
+-- What waits outside the stream or list: lanes, retries, and what features keep in sorted sets by due time.
 
 local commands = require('store/commands')
 local hooks = require('store/hooks')
@@ -6,7 +6,7 @@ local hooks = require('store/hooks')
 local timers = {}
 
 local function sortedSets(group)
-  local keys = { group.retriesKey }
+  local keys = { group.scheduleKey, group.retriesKey }
   for _, timerKey in ipairs(hooks.named('timerKey')) do
     keys[#keys + 1] = timerKey(group)
   end
@@ -29,7 +29,7 @@ function timers.nextDue(group)
   for _, key in ipairs(sortedSets(group)) do
     dueAt = math.min(dueAt, commands.firstScore(key) or math.huge)
   end
-  return math.max(0, dueAt - commands.now())
+  return math.max(0, dueAt - require('store/clock').now(group))
 end
 
 return timers

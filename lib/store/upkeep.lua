@@ -4,44 +4,54 @@
 -- Returns  an UpkeepSummary
 
 local beginRecovery = require('store/recovery')
+local clock = require('store/clock')
 local commands = require('store/commands')
+local expiring = require('store/expiring')
 local groups = require('store/group')
 local lanes = require('store/lanes')
 local layout = require('layout')
 local membership = require('store/membership')
 local patterns = require('store/pattern')
 local peers = require('store/peers')
+local presence = require('store/presence')
+local protocol = require('protocol')
 local reader = require('mode/reader')
+local sizes = require('store/sizes')
 local timers = require('store/timers')
 
 local call = redis.call
 
--- A consumer that is stalled, or that cannot subscribe, as at maxmemory, says so about once a second.
+-- A consumer that is stalled says so about once a second.
 local FLAG_MS = 3000
 
--- This write changes nothing, but as the script's first it shows whether Redis is full.
-local function isRedisFull(group)
-  local refusal = commands.errorIn(redis.pcall('SET', group.base, '', 'XX'))
-  if refusal then
-    patterns.allowWritesWhenFull(group)
+-- Returns whether more remains.
+local function tidy(group, request, summary)
+  local worthBytes = group.isFull and 0 or request.worthTrimmingBytes
+  local hasMoreToTrim = (request.trim or worthBytes) and reader.trim(group, worthBytes)
+  if request.trim and not summary.hasRecords then
+    sizes.forget(group, reader.isFinished)
   end
-  return refusal and string.find(refusal, 'OOM') ~= nil
+  summary.sweepInMs = expiring.sweep(group)
+  return hasMoreToTrim or summary.sweepInMs == 0
 end
 
 return function(keys, args)
   local group, request = groups.open(keys, args[1]), cjson.decode(args[2])
-  local held, recovery, summary =
-    request.held, beginRecovery(group), { isFull = isRedisFull(group) }
+  group.isFull, group.witness = patterns.isRedisFull(group), request.witness
+  local held, recovery, summary = request.held, beginRecovery(group), { isFull = group.isFull }
+  clock.now(group)
+  request.trustsClock = request.trustsClock and not group.clockReading.hasStepped
 
   membership.renew(group)
   membership.countCompleted(group, request.completed)
-  if request.isUnseen then
-    call('SET', group.groupBase .. layout.unseen .. group.consumer, '1', 'PX', FLAG_MS)
-  end
+  presence.record(group, request.runId, request.isSubscribed)
   if request.isStalled then
     call('SET', group.groupBase .. layout.stalled .. group.consumer, '1', 'PX', FLAG_MS)
   end
 
+  if request.isInDoubt then
+    reader.verify(group)
+  end
   if #held.refs > 0 then
     summary.lostRefs = reader.renew(group, held.refs)
   end
@@ -54,9 +64,14 @@ return function(keys, args)
   end
 
   local hasMoreToReclaim = peers.check(group, request, recovery, summary)
-  local isShortOfMemory = summary.isFull or request.isShortOfMemory
-  local hasMoreToTrim = (request.trim or isShortOfMemory) and reader.trim(group, isShortOfMemory)
-  summary.isUnfinished = recovery.budget.isSpent() or hasMoreToReclaim or hasMoreToTrim
+  summary.hasRecords = (call('HGET', group.stateKey, protocol.state.records) or '0') ~= '0'
+  summary.isAdrift = summary.hasRecords
+    and #held.lanes == 0
+    and not summary.isContested
+    and call('EXISTS', group.readyKey, group.scheduleKey) == 0
+  summary.isUnfinished = tidy(group, request, summary)
+    or recovery.budget.isSpent()
+    or hasMoreToReclaim
   if request.leave then
     peers.remove(group, group.consumer)
   end
@@ -65,6 +80,6 @@ return function(keys, args)
   summary.wakeInMs = reader.hasUnannounced(group) and 0 or timers.nextDue(group)
   summary.reclaimed, summary.cursor = recovery.reclaimed, reader.cursor(group)
   summary.hasRequests = call('EXISTS', group.base .. layout.requests) == 1
-  summary.incidents = group.incidents
+  summary.incidents, summary.clock = group.incidents, group.clockReading
   return cjson.encode(summary)
 end

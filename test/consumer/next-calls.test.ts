@@ -6,6 +6,7 @@ import type { NextCalls, QueueState } from '../../lib/consumer/next-calls.js';
 const IDLE: QueueState = {
   script: undefined,
   isWaiting: false,
+  isInDoubt: false,
   hasRoom: true,
   hasMore: false,
   isBlocked: false,
@@ -57,6 +58,11 @@ const TABLE: [string, Partial<QueueState>, Partial<NextCalls>][] = [
   [
     'leases are renewed meanwhile',
     { wantsOrphanCheck: true, isWaiting: true, isUpkeepDue: true },
+    { script: 'upkeep' },
+  ],
+  [
+    'in doubt, nothing is written or read before an upkeep',
+    { ...ACKS, isInDoubt: true, hasUnconfirmedPage: true },
     { script: 'upkeep' },
   ],
   ['no wait starts while they are looked for', { script: 'orphans' }, {}],

@@ -1,5 +1,15 @@
 import { expect } from '@jest/globals';
-import { ascending, QUEUE, range, scenario } from '../support/index.js';
+import {
+  ascending,
+  echo,
+  onEvent,
+  QUEUE,
+  range,
+  Recorder,
+  scenario,
+  until,
+} from '../support/index.js';
+import type { Harness } from '../support/index.js';
 
 scenario(
   'a message that kills its process becomes a dead letter, and its neighbours do not',
@@ -21,6 +31,58 @@ scenario(
     expect(await world.deadLetters()).toMatchObject([
       { data: 'poison', error: { message: expect.stringContaining('processes died') } },
     ]);
+  },
+  { timeoutMs: 120_000 },
+);
+
+/** Kills a process each time that it runs one of the messages that the first process held. */
+async function crashUnrelated(world: Harness, times: number, held: number) {
+  for (const _ of range(times)) {
+    const victim = await world.spawn({ hang: true, options: { concurrency: held } });
+    await until(() => victim.payloads('start').length > 0);
+    await victim.end('SIGKILL');
+  }
+}
+
+scenario('suspects that wait for their turn leave the slots to others', async (world) => {
+  await world.emitJobs(range(4));
+  await crashUnrelated(world, 2, 4);
+  const [gate, started] = [world.gate(), new Recorder<number>()];
+  const handle = (n: number) => (started.push(n), gate.promise);
+  await world.serve([onEvent('job', handle)], { concurrency: 4 });
+  await started.count(1);
+
+  await world.emitJobs([10, 11, 12, 13]);
+  expect(await started.count(4, { timeoutMs: 10_000 })).toEqual([0, 10, 11, 12]);
+  gate.resolve();
+  await world.drained();
+  expect(ascending(started.items)).toEqual([...range(4), 10, 11, 12, 13]);
+});
+
+scenario('a suspect that runs alone for long holds up no other pattern', async (world) => {
+  await world.emitJobs(['suspect']);
+  await crashUnrelated(world, 3, 1);
+  const [gate, started] = [world.gate(), new Recorder<string>()];
+  await world.serve([
+    onEvent('job', (name) => (started.push(name), gate.promise)),
+    onEvent('other', (name) => started.push(name)),
+    ...echo(),
+  ]);
+  await started.count(1);
+
+  expect(await world.send('echo', 1)).toEqual([1]);
+  await world.emit('other', 'event');
+  expect(await started.count(2, { timeoutMs: 10_000 })).toEqual(['suspect', 'event']);
+});
+
+scenario(
+  'six crashes that no message caused make no dead letter',
+  async (world) => {
+    await world.emitJobs(range(4));
+    await crashUnrelated(world, 6, 4);
+    const { seen } = await world.consume();
+    await world.drained();
+    expect([ascending(seen.items), await world.deadLetters()]).toEqual([range(4), []]);
   },
   { timeoutMs: 120_000 },
 );

@@ -15,6 +15,8 @@ export class TcpProxy {
   hidesCloses = false;
   /** The end of what the server sent and the client never got. */
   droppedText = '';
+  /** Sees each chunk on its way to the server, as latin1, and gives what is to arrive. */
+  rewrite?: (text: string) => string;
 
   private readonly server = net.createServer({ noDelay: true }, (client) => this.accept(client));
   private readonly clients = new Set<net.Socket>();
@@ -96,7 +98,9 @@ export class TcpProxy {
         if (to.writable) deliver();
       });
     };
-    from.on('data', (chunk) => {
+    from.on('data', (sent) => {
+      const rewrite = direction === 'requests' && this.rewrite;
+      const chunk = rewrite ? Buffer.from(rewrite(sent.toString('latin1')), 'latin1') : sent;
       pass(() => to.write(chunk) || from.pause());
       if (dead && direction === 'replies')
         this.droppedText = (this.droppedText + chunk).slice(-10_000);

@@ -26,6 +26,7 @@ for _, key in ipairs(call('KEYS', own .. ':held:*')) do
   hold(string.sub(key, #own + 7), call('HLEN', key))
 end
 for _, key in ipairs(call('KEYS', own .. ':line:*')) do owed = owed + call('LLEN', key) end
+owed = owed + call('ZCARD', own .. ':retries')
 return cjson.encode({ held = held, owed = owed })`;
 
 /** What each consumer of a group holds and what the group is owed, read without the library. */

@@ -1,7 +1,8 @@
 import type { ConsumerHooks, Tools } from '../../consumer/hooks.js';
 import type { Job } from '../../consumer/job.js';
-import { unchanged } from '../../consumer/verdicts.js';
+import { noteOf, unchanged } from '../../consumer/verdicts.js';
 import { RedisMqError } from '../../core/errors.js';
+import { waitAtMost } from '../../core/timing.js';
 import type { Feature } from '../feature.js';
 import { turnsOf } from './turns.js';
 
@@ -10,29 +11,61 @@ import { turnsOf } from './turns.js';
  * when no other such message does, and its consumer records each try beforehand.
  */
 const SUSPECT_CRASHES = 2;
-/** From this many, it runs with nothing beside it, so the next crash is its own. */
+/** From this many, it is given a try with nothing beside it. If its process then dies, that is final. */
 const ALONE_CRASHES = 3;
-const FATAL_CRASHES = 4;
+/** A slow message in a busy service is never alone for long enough, so this many have to do. */
+const FATAL_CRASHES = 8;
+/** How long other messages may be held back for a suspect. */
+const EVENTS_WAIT_MS = 1000;
+const REQUESTS_WAIT_MS = 50;
+/** Short of the turn's own limit, after which another suspect starts. */
+const LONGEST_ALONE_MS = 25_000;
 
 function screen(job: Job): undefined {
-  const { crashes } = job.delivery;
-  if (crashes < FATAL_CRASHES) return;
-  const reason = `${crashes} processes died while they held this message, the last with nothing else running.`;
-  job.refusal = new RedisMqError('CRASHED', reason);
+  const { crashes, note } = job.delivery;
+  if (crashes < FATAL_CRASHES && !note?.ranAlone) return;
+  const last = note?.ranAlone ? ', the last with nothing else running' : '';
+  job.refusal = new RedisMqError(
+    'CRASHED',
+    `${crashes} processes died while they held this message${last}.`,
+  );
 }
 
 function hooksOf(tools: Tools): ConsumerHooks {
-  const { executor } = tools;
+  const { executor, settings } = tools;
   const turns = turnsOf(tools.executors);
+  const { solitude } = turns;
+  const patienceMs = settings.answersRequests ? REQUESTS_WAIT_MS : EVENTS_WAIT_MS;
   const mayRun = (job: Job): boolean => !job.isGone && !executor.isClosing;
 
-  const tryOut = async (job: Job, freeSlot: () => void): Promise<void> => {
-    if (mayRun(job)) {
-      tools.record(job, unchanged(job, 0, job.delivery.crashes + 1));
-      await tools.written();
-    }
+  /** Writes what is to be known if the process dies now. */
+  const blame = async (job: Job, isAlone: boolean): Promise<void> => {
+    if (job.isGone) return;
+    const { failures, crashes } = job.delivery;
+    const note = isAlone ? { ...noteOf(job), ranAlone: true as const } : noteOf(job);
+    tools.record(job, { kind: 'keep', failures, crashes: crashes + 1, delayMs: 0, note });
+    await tools.written();
+  };
+
+  const call = async (job: Job): Promise<void> => {
     if (mayRun(job)) executor.judge([job], await executor.call([job]));
     else executor.conclude(job, unchanged(job));
+  };
+
+  const callAlone = async (job: Job): Promise<void> => {
+    const endsAt = performance.now() + LONGEST_ALONE_MS;
+    const called = blame(job, true).then(() => call(job));
+    await solitude.until(() => job.isGone || performance.now() >= endsAt);
+    await waitAtMost(patienceMs, job.isGone ? tools.written() : blame(job, false), 'unref');
+    solitude.end();
+    await called;
+  };
+
+  const tryOut = async (job: Job): Promise<void> => {
+    if (job.isGone) return;
+    const freeSlot = await executor.nextSlot(job);
+    const isAlone = job.delivery.crashes >= ALONE_CRASHES && (await solitude.begin());
+    await (isAlone ? callAlone(job) : blame(job, false).then(() => call(job)));
     freeSlot();
     // Until its outcome is in Redis, the next suspect's crash would count against it too.
     if (!executor.isClosing) await tools.written();
@@ -40,13 +73,15 @@ function hooksOf(tools: Tools): ConsumerHooks {
 
   return {
     screen,
-    mayStart: () => !turns.isExclusive,
+    mayStart: (now) => solitude.admits(now, patienceMs),
     runner: {
-      takes: (job) => job.delivery.crashes >= SUSPECT_CRASHES,
-      run: (job) =>
-        new Promise((freeSlot) => {
-          turns.take(job.delivery.crashes >= ALONE_CRASHES, () => tryOut(job, freeSlot));
-        }),
+      // One that is refused calls no handler.
+      takes: (job) => job.delivery.crashes >= SUSPECT_CRASHES && job.refusal === undefined,
+      run(job) {
+        executor.setAside(job);
+        turns.add({ crashes: job.delivery.crashes, tryOut: () => tryOut(job) });
+        return Promise.resolve();
+      },
     },
   };
 }

@@ -1,38 +1,43 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { ExecutorControls } from '../../consumer/hooks.js';
 import { waitAtMost } from '../../core/timing.js';
+import { Solitude } from './solitude.js';
 
-/** A handler that never ends must not stop the others for ever. */
+/** A handler that never ends must not stop the other suspects for ever. */
 const PATIENCE_MS = 30_000;
-/** Suspects are rare, so looking now and then is cheaper than being told of every call. */
-const POLL_MS = 5;
+/** Suspects are recovered together, but may arrive in several fetches. */
+const GATHER_MS = 50;
+
+export interface Suspect {
+  crashes: number;
+  tryOut(): Promise<void>;
+}
 
 /** Lets the suspects of all of a server's patterns run one at a time. */
 class Turns {
-  /** While set, no ordinary handler starts. */
-  isExclusive = false;
-  private turn: Promise<void> = Promise.resolve();
+  readonly solitude: Solitude;
+  private readonly waiting: Suspect[] = [];
+  private isRunning = false;
 
-  constructor(private readonly executors: readonly ExecutorControls[]) {}
-
-  take(isAlone: boolean, trial: () => Promise<void>): void {
-    this.turn = this.turn.then(async () => {
-      this.isExclusive = isAlone;
-      if (isAlone) await this.untilQuiet();
-      await waitAtMost(PATIENCE_MS, trial(), 'unref');
-      this.isExclusive = false;
-      if (isAlone) for (const executor of this.executors) executor.startMore();
-    });
+  constructor(executors: readonly ExecutorControls[]) {
+    this.solitude = new Solitude(executors);
   }
 
-  private async untilQuiet(): Promise<void> {
-    const endsAt = performance.now() + PATIENCE_MS;
-    while (
-      this.executors.some(({ activeCalls }) => activeCalls > 0) &&
-      performance.now() < endsAt
-    ) {
-      await pause(POLL_MS, undefined, { ref: false });
+  add(suspect: Suspect): void {
+    // The least blamed go first, so that crashes with another cause do not pile up on one message.
+    const place = this.waiting.findLastIndex(({ crashes }) => crashes <= suspect.crashes) + 1;
+    this.waiting.splice(place, 0, suspect);
+    if (!this.isRunning) void this.run();
+  }
+
+  private async run(): Promise<void> {
+    this.isRunning = true;
+    await pause(GATHER_MS);
+    for (let next = this.waiting.shift(); next; next = this.waiting.shift()) {
+      await waitAtMost(PATIENCE_MS, next.tryOut(), 'unref');
+      await this.solitude.makeAmends();
     }
+    this.isRunning = false;
   }
 }
 

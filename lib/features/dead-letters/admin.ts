@@ -122,13 +122,15 @@ export class DeadLetters {
     }
   }
 
-  /** The body's format is in hooks.lua. */
+  /** The body's format is in read.lua. */
   private async open({ pattern }: Target, [id, body]: Stored): Promise<RedisMqDeadLetter> {
     const reader = new PackedReader(body);
     const ref = reader.text();
     const fields = Array.from({ length: reader.arrayLength() }, () => reader.field());
     const [attempts, failedAt] = [reader.count(), reader.count()];
     const error = JSON.parse(reader.text()) as ErrorDetails;
+    const frames = JSON.parse(reader.text()) as string;
+    if (frames !== '') error.stack = (error.stack ?? '') + frames;
     return {
       ...(await this.decode(pattern, ref, fields)),
       ...{ id: id.toString(), attempts, failedAt, error },

@@ -1,5 +1,6 @@
 -- args     a GroupSpec, and the request and ids of selection.lua
--- Returns  { the position to go on from or nil, { { id, body, position }... } }
+-- Returns  { the position to go on from or nil, { { id, body, position }... } }. A body is MessagePack:
+--          ref, fields, attempts, failedAt, and the error and its frames as JSON.
 
 local eachSelected = require('features/dead-letters/selection')
 local groups = require('store/group')
@@ -10,8 +11,16 @@ return function(keys, args)
     groups.open(keys, args[1]),
     cjson.decode(args[2]),
     { unpack(args, 3) },
-    function(...)
-      letters[#letters + 1] = { ... }
+    function(id, letter, place)
+      local body = cmsgpack.pack(
+        letter.ref,
+        letter.fields,
+        letter.attempts,
+        letter.failedAt,
+        letter.errorJson,
+        letter.framesJson
+      )
+      letters[#letters + 1] = { id, body, place }
     end
   )
   return { position, letters }

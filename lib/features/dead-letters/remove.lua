@@ -4,37 +4,40 @@
 -- args     a GroupSpec, and the request and ids of selection.lua, with { isReplay, isSorted }
 -- Returns  { JSON: { removed, seen, total, upTo, position? }, { { id, ref }... } }
 
-local commands = require('store/commands')
-local deadLetters = require('features/dead-letters/hooks')
 local eachSelected = require('features/dead-letters/selection')
 local groups = require('store/group')
 local lanes = require('store/lanes')
+local letters = require('features/dead-letters/letters')
+local order = require('features/dead-letters/order')
 local patterns = require('store/pattern')
 
 return function(keys, args)
   local group, request, given =
     groups.open(keys, args[1]), cjson.decode(args[2]), { unpack(args, 3) }
-  local idsKey, bodiesKey = deadLetters.keysOf(group)
   patterns.allowWritesWhenFull(group)
   -- A replayed message that dies again gets a later serial number, so this bound ends the walk.
-  request.upTo = request.upTo or redis.call('ZRANGE', idsKey, -1, -1, 'WITHSCORES')[2] or '0'
-  local total, removed, unsorted = redis.call('ZCARD', idsKey), {}, {}
+  local newest = not request.upTo and order.range(group, { limit = 1, isNewestFirst = true })[1]
+  request.upTo = request.upTo or string.format('%d', newest and newest.serial or 0)
+  local total, removed, unsorted = order.count(group), {}, {}
 
-  local seen, position = eachSelected(group, request, given, function(id, body)
+  local seen, position, strays = eachSelected(group, request, given, function(id, letter)
     if request.isReplay then
-      local ref, fields, _, _, _, keyLane, _, note = cmsgpack.unpack(body)
+      local ref, keyLane = letter.ref, letter.keyLane
       if not request.isSorted and (keyLane ~= '' or given[1]) then
         unsorted[#unsorted + 1] = { id, ref }
         return
       end
-      local record = lanes.packRecord(ref, 0, 0, fields, note or '{"isReplay":true}')
-      lanes.append(keyLane == '' and lanes.ofMessage(ref) or keyLane, record, 0)
+      local record = lanes.packRecord(ref, 0, 0, letter.fields, letter.note or '{"isReplay":true}')
+      lanes.append(group, keyLane == '' and lanes.ofMessage(ref) or keyLane, record)
     end
-    removed[#removed + 1] = id
+    letter.name, removed[#removed + 1] = id, letter
   end)
   lanes.commit(group)
-  commands.callSliced(removed, 'ZREM', idsKey)
-  commands.callSliced(removed, 'HDEL', bodiesKey)
+  for _, list in ipairs({ removed, strays }) do
+    for _, letter in ipairs(list) do
+      letters.remove(group, letter.name, letter)
+    end
+  end
 
   lanes.announce(group)
   local summary = {

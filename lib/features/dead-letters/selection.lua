@@ -4,10 +4,9 @@
 -- ids      if there are any, it looks at only these
 
 local budgets = require('store/budget')
-local deadLetters = require('features/dead-letters/hooks')
+local letters = require('features/dead-letters/letters')
+local order = require('features/dead-letters/order')
 local protocol = require('protocol')
-
-local call = redis.call
 
 local function mentions(failure, wanted)
   local text = failure.name
@@ -27,57 +26,36 @@ local function mentions(failure, wanted)
   end
 end
 
-local function matches(body, text)
-  return mentions(cjson.decode((select(5, cmsgpack.unpack(body)))), string.lower(text))
+local function matches(letter, text)
+  return not text or mentions(cjson.decode(letter.errorJson), string.lower(text))
 end
 
--- Alternating ids and positions. A position is a serial number, or a place among the given ids.
-local function candidates(idsKey, request, ids)
-  local after = request.after and '(' .. request.after
-  if ids[1] then
-    local given = {}
-    for place, id in ipairs(ids) do
-      given[place * 2 - 1], given[place * 2] = id, place
-    end
-    return given
-  elseif request.isNewestFirst then
-    return call(
-      'ZREVRANGEBYSCORE',
-      idsKey,
-      after or '+inf',
-      '-inf',
-      'WITHSCORES',
-      'LIMIT',
-      0,
-      request.limit
-    )
+local function candidates(group, request, ids)
+  local given = {}
+  for place, id in ipairs(ids) do
+    given[place] = { name = id }
   end
-  return call(
-    'ZRANGEBYSCORE',
-    idsKey,
-    after or '-inf',
-    request.upTo or '+inf',
-    'WITHSCORES',
-    'LIMIT',
-    0,
-    request.limit
-  )
+  return ids[1] and given or order.range(group, request)
 end
 
--- Calls `visit(id, body, position)` for each. Returns how many were looked at, and the last one's
--- position if there may be more.
+-- Calls `visit(id, letter, position)` for each; a position is a serial number, or a place among the
+-- given ids. Returns how many were looked at, the last one's position if there may be more, and the
+-- candidates that had no letter.
 return function(group, request, ids, visit)
-  local idsKey, bodiesKey = deadLetters.keysOf(group)
-  local found, budget, seen =
-    candidates(idsKey, request, ids), budgets.new(request.limit, protocol.adminStepBytes), 0
-  while seen * 2 < #found and not budget.isSpent() do
-    seen = seen + 1
-    local id = found[seen * 2 - 1]
-    local body = call('HGET', bodiesKey, id)
-    budget.spend(body and #body or 0)
-    if body and (not request.error or matches(body, request.error)) then
-      visit(id, body, found[seen * 2])
+  local budget, seen, position, strays =
+    budgets.new(request.limit, protocol.adminStepBytes), 0, nil, {}
+  for place, candidate in ipairs(candidates(group, request, ids)) do
+    if budget.isSpent() then
+      break
+    end
+    local letter = letters.read(group, candidate.name)
+    seen, position = place, string.format('%d', candidate.serial or place)
+    budget.spend(letter and letter.bytes + #letter.errorJson + #letter.framesJson or 0)
+    if not letter then
+      strays[#strays + 1] = candidate
+    elseif matches(letter, request.error) then
+      visit(candidate.name, letter, position)
     end
   end
-  return seen, budget.isSpent() and tostring(found[seen * 2])
+  return seen, budget.isSpent() and position, strays
 end

@@ -7,7 +7,6 @@ local patterns = require('store/pattern')
 
 return function(keys, args)
   local pattern = patterns.open(keys)
-  for index = 2, #args do
-    redis.call('PEXPIRE', dedupe.seenKey(pattern, args[index]), args[1])
-  end
+  patterns.allowWritesWhenFull(pattern)
+  dedupe.shorten(pattern, { unpack(args, 2) }, tonumber(args[1]))
 end

@@ -10,14 +10,31 @@ local tuple = require('features/dedupe/tuple')
 
 local call = redis.call
 
-local seen, repeats = {}, 0
+-- Most windows that are shortened have ended by then.
+local FIRST_LOOK_MS = 120000
 
-function dedupe.seenKey(pattern, id)
-  return pattern.base .. ':seen:' .. id
+local namesByWindow, repeats = {}, 0
+
+-- Some hosts place a key by its last braces.
+local function nameOf(id)
+  return string.find(id, '[{}]') and '#' .. redis.sha1hex(id) or id
+end
+
+local function prefixOf(pattern)
+  return pattern.base .. ':seen:'
+end
+
+-- The name under which `id` is remembered, if any. Format 1 left braces as they were.
+local function liveName(pattern, id)
+  local expiring, name = require('store/expiring'), nameOf(id)
+  if expiring.open(pattern, call('GET', prefixOf(pattern) .. name)) then
+    return name
+  end
+  return name ~= id and redis.pcall('EXISTS', prefixOf(pattern) .. id) == 1 and id
 end
 
 function dedupe.wrapStore(_, extras, store)
-  local values, at = extras.dedupe, 0
+  local values, at, isSeen = extras.dedupe, 0, {}
   if not values then
     return store
   end
@@ -25,15 +42,14 @@ function dedupe.wrapStore(_, extras, store)
     if values[at + tuple.field.place] ~= batch.place then
       return store(batch, ...)
     end
-    local seenKey, windowMs =
-      dedupe.seenKey(batch, values[at + tuple.field.id]), values[at + tuple.field.windowMs]
+    local id, windowMs = values[at + tuple.field.id], values[at + tuple.field.windowMs]
     at = at + tuple.length
-    local result = (seen[seenKey] or call('EXISTS', seenKey) == 1) and protocol.skipped
-      or store(batch, ...)
+    local result = (isSeen[id] or liveName(batch, id)) and protocol.skipped or store(batch, ...)
     if result == protocol.skipped then
       repeats = repeats + 1
     else
-      seen[seenKey] = windowMs
+      local names = namesByWindow[windowMs] or {}
+      isSeen[id], namesByWindow[windowMs], names[#names + 1] = true, names, nameOf(id)
     end
     return result
   end
@@ -44,13 +60,27 @@ function dedupe.finishBatch(batch)
   if repeats > 0 then
     call('HINCRBY', batch.base .. layout.info, 'duplicates', repeats)
   end
-  for seenKey, windowMs in pairs(seen) do
-    call('SET', seenKey, '1', 'PX', windowMs)
+  for windowMs, names in pairs(namesByWindow) do
+    require('store/expiring').set(batch, prefixOf(batch), names, windowMs, FIRST_LOOK_MS)
+  end
+  if next(namesByWindow) then
+    require('store/expiring').sweep(batch)
   end
 end
 
+function dedupe.shorten(pattern, ids, windowMs)
+  local names = {}
+  for _, id in ipairs(ids) do
+    names[#names + 1] = liveName(pattern, id) or nil
+  end
+  require('store/expiring').set(pattern, prefixOf(pattern), names, windowMs, windowMs)
+end
+
 function dedupe.forgetId(pattern, id)
-  call('DEL', dedupe.seenKey(pattern, id))
+  local name = liveName(pattern, id)
+  if name then
+    call('DEL', prefixOf(pattern) .. name)
+  end
 end
 
 function dedupe.survey(pattern, counts)

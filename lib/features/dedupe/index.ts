@@ -50,13 +50,8 @@ export const dedupe: Feature<number> = {
       const values: (string | number)[] = [];
       messages.forEach(({ extras }, index) => {
         const ms = extras?.dedupeMs as number | undefined;
-        // As text, since Redis would be slow to write the number out.
         if (ms !== undefined)
-          pushTuple(values, tuple, {
-            place: index + 1,
-            id: ids[index] ?? '',
-            windowMs: String(ms),
-          });
+          pushTuple(values, tuple, { place: index + 1, id: ids[index] ?? '', windowMs: ms });
       });
       return values.length > 0 ? { dedupe: values } : undefined;
     },

@@ -2,18 +2,22 @@
 -- A member is a serial number and the id; the number keeps messages that are due together in order.
 
 local budgets = require('store/budget')
+local clock = require('store/clock')
 local commands = require('store/commands')
 local layout = require('layout')
+local protocol = require('protocol')
 local source = require('mode/source')
 
 local delayed = { MAX_PROMOTED = 400 }
 
-local call, callSliced, now = redis.call, commands.callSliced, commands.now
+local call, callSliced = redis.call, commands.callSliced
 
 local BODIES, SERIAL_DIGITS = ':bodies', 12
 
+-- Half a script can leave a body that is not in the sorted set, and so would never be due.
 function delayed.has(key, id)
-  return call('HEXISTS', key .. BODIES, id) == 1
+  local body = call('HGET', key .. BODIES, id)
+  return body and call('ZSCORE', key, string.sub(body, 1, SERIAL_DIGITS) .. id)
 end
 
 -- `messages` are { id, dueAt, packed fields }. Returns the wait until the first if none was due sooner.
@@ -33,7 +37,7 @@ function delayed.addAll(pattern, key, messages)
   end
   callSliced(bodies, 'HSET', key .. BODIES)
   callSliced(members, 'ZADD', key)
-  return earliest < previous and math.max(0, earliest - now()) or nil
+  return earliest < previous and math.max(0, earliest - clock.now(pattern)) or nil
 end
 
 function delayed.remove(key, id)
@@ -48,8 +52,8 @@ end
 
 -- Appends the messages that are due, as many as fit in a short script, and returns their number.
 function delayed.promote(pattern, key, bytes)
-  local budget = budgets.new(delayed.MAX_PROMOTED, bytes)
-  local due = call('ZRANGEBYSCORE', key, '-inf', now(), 'LIMIT', 0, budget.messages)
+  local budget = budgets.new(delayed.MAX_PROMOTED, bytes, pattern)
+  local due = call('ZRANGEBYSCORE', key, '-inf', clock.now(pattern), 'LIMIT', 0, budget.messages)
   local ids, append = {}, source.append
   while #ids < #due and not budget.isSpent() do
     local first = #ids + 1
@@ -63,13 +67,16 @@ function delayed.promote(pattern, key, bytes)
         ids[first + index - 1] = nil
       elseif body then
         local _, fields = cmsgpack.unpack_one(body, SERIAL_DIGITS)
-        append(pattern, unpack(fields))
+        local id = append(pattern, unpack(fields))
+        if #body > protocol.largeBytes then
+          require('store/sizes').noteLarge(pattern, #body, { id })
+        end
         budget.spend(#body)
       end
     end
   end
   if #ids > 0 then
-    call('ZREMRANGEBYRANK', key, 0, #ids - 1)
+    call('ZREM', key, unpack(due, 1, #ids))
     callSliced(ids, 'HDEL', key .. BODIES)
   end
   return #ids

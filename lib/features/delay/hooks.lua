@@ -1,6 +1,6 @@
 -- Holds messages back until they are due. Most scripts load this, so the work is in delayed.lua.
 --
--- extras.delay  { channel, hasUndelayed, values }, with the `tuple` of index.ts for each delayed message
+-- extras.delay  { channel, hasUndelayed, sendersNow, values }, with the `tuple` of index.ts for each delayed message
 
 local keys = require('features/delay/keys')
 local protocol = require('protocol')
@@ -30,14 +30,16 @@ function delay.wrapStore(batch, extras, store)
   if not request then
     return store
   end
-  local values, now, delayed =
-    request.values, require('store/commands').now, require('features/delay/delayed')
+  local values, clock, delayed =
+    request.values, require('store/clock'), require('features/delay/delayed')
   return function(_, ...)
     if values[at + tuple.field.place] ~= batch.place then
       return store(batch, ...)
     end
     local id, isNamed = values[at + tuple.field.id], values[at + tuple.field.isNamed]
-    local dueAt = values[at + tuple.field.deliverAt] or now() + values[at + tuple.field.delayMs] + 1
+    local date = values[at + tuple.field.deliverAt]
+    local dueAt = date and clock.ofDate(batch, date, request.sendersNow)
+      or clock.now(batch) + values[at + tuple.field.delayMs] + 1
     at = at + tuple.length
     if isNamed and delayed.has(delay.timerKey(batch), id) then
       return protocol.skipped
@@ -58,7 +60,7 @@ end
 function delay.survey(pattern, counts)
   counts.delayed = redis.call('ZCARD', delay.timerKey(pattern))
   counts.due =
-    redis.call('ZCOUNT', delay.timerKey(pattern), '-inf', require('store/commands').now())
+    redis.call('ZCOUNT', delay.timerKey(pattern), '-inf', require('store/clock').peek(pattern))
 end
 
 return delay

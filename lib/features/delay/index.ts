@@ -66,7 +66,8 @@ export const delay: Feature = {
         });
       });
       const hasUndelayed = values.length < messages.length * tuple.length;
-      return values.length > 0 ? { delay: { channel, hasUndelayed, values } } : undefined;
+      if (values.length === 0) return undefined;
+      return { delay: { channel, hasUndelayed, sendersNow: Date.now(), values } };
     },
   }),
 

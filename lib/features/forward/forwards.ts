@@ -61,11 +61,10 @@ export class Forwards implements Effects {
 
   private nextOrigin(jobs: Jobs, target: string): string {
     const { group, pattern, hasSiblings } = this.forwarding.settings;
-    // A batch may come back with other items, and then what it forwards is not a repeat.
-    const ref =
-      jobs.length > 1
-        ? shortHash(jobs.map(({ delivery }) => delivery.ref).join())
-        : jobs[0].delivery.ref;
+    // A batch may come back with other items, and then what it forwards is not a repeat. Nor is it
+    // if a Redis that has forgotten one message gives its ref to another.
+    const names = jobs.map(({ delivery }) => `${delivery.ref}~${delivery.digest?.() ?? ''}`);
+    const ref = names.length > 1 ? shortHash(names.join()) : names.join();
     const source = `${group}/${pattern}/${ref}/${hasSiblings ? `${this.handlerId}/` : ''}`;
     const number = this.counts.get(source + target) ?? 0;
     this.counts.set(source + target, number + 1);

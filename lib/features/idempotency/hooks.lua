@@ -2,10 +2,11 @@
 
 local commands = require('store/commands')
 local envelope = require('wire/envelope')
+local expiring = require('store/expiring')
 local groups = require('store/group')
 local locks = require('features/idempotency/locks')
 
-local idempotency = { release = locks.release }
+local idempotency = { release = locks.release, reconcile = locks.reconcile }
 
 local call = redis.call
 
@@ -43,8 +44,9 @@ function idempotency.inspect(group, entries, marks)
   local copies, isTaken, taken, count = {}, {}, {}, 0
   for index = 1, #entries do
     local identity = identities[index]
-    if done[index] or holders[index] or isTaken[identity] then
-      identities[index], copies[index] = '', done[index] and 'finished' or 'running'
+    local isDone = done[index] and expiring.open(group, done[index])
+    if isDone or holders[index] or isTaken[identity] then
+      identities[index], copies[index] = '', isDone and 'finished' or 'running'
       entries[index].willNotStart = true
     else
       copies[index], isTaken[identity], count = '', true, count + 2
@@ -53,31 +55,47 @@ function idempotency.inspect(group, entries, marks)
   end
   commands.callSliced(taken, 'HSET', locksKey)
   if group.settings.idempotency.hasSiblings then
-    marks.finishedBy = {}
     for index = 1, #entries do
-      marks.finishedBy[index] = call('GET', doneKeys[index] .. PARTLY) or ''
+      doneKeys[index] = doneKeys[index] .. PARTLY
+    end
+    marks.finishedBy = call('MGET', unpack(doneKeys))
+    for index = 1, #entries do
+      marks.finishedBy[index] = expiring.open(group, marks.finishedBy[index]) or ''
     end
   end
   marks.identity, marks.copy = identities, count < #entries * 2 and copies or nil
 end
 
-function idempotency.complete(group, extras)
-  local locksKey, donePrefix = locks.keysOf(group)
-  local finished, windowMs =
-    extras.idempotency.finished, commands.digits(group.settings.idempotency.windowMs)
-  for index = 1, #finished do
-    call('SET', donePrefix .. finished[index], '1', 'PX', windowMs)
-  end
-  commands.callSliced(finished, 'HDEL', locksKey)
-  local partly = extras.idempotency.partlyFinished
-  for index = 1, #partly, 2 do
-    call('SET', donePrefix .. partly[index] .. PARTLY, partly[index + 1], 'PX', windowMs)
-  end
-  for _, identity in ipairs(extras.idempotency.released) do
-    if call('HGET', locksKey, identity) == group.consumer then
-      call('HDEL', locksKey, identity)
+-- Sorts out identities that this consumer is done with. Adds those that it has locked to `unlocked`, and
+-- returns the ones to remember. If Redis has forgotten the lock on a ref, it may give that ref again.
+local function unlock(group, identities, unlocked)
+  local meant, place = {}, 0
+  for _, holders in ipairs(commands.callSliced(identities, 'HMGET', (locks.keysOf(group)))) do
+    for index = 1, #holders do
+      place = place + 1
+      local identity, isOurs = identities[place], holders[index] == group.consumer
+      unlocked[#unlocked + 1] = isOurs and identity or nil
+      meant[#meant + 1] = (isOurs or not string.find(identity, '^%d+%-%d+$')) and identity or nil
     end
   end
+  return meant
+end
+
+function idempotency.complete(group, extras)
+  local locksKey, donePrefix = locks.keysOf(group)
+  local given, windowMs, unlocked = extras.idempotency, group.settings.idempotency.windowMs, {}
+  local finished, partly, handlers = unlock(group, given.finished, unlocked), {}, {}
+  for _, identity in ipairs(unlock(group, given.released, unlocked)) do
+    if given.finishedBy[identity] then
+      partly[#partly + 1], handlers[#handlers + 1] = identity .. PARTLY, given.finishedBy[identity]
+    end
+  end
+  if finished[1] or partly[1] then
+    expiring.set(group, donePrefix, finished, windowMs, windowMs)
+    expiring.set(group, donePrefix, partly, windowMs, windowMs, handlers)
+    expiring.sweep(group)
+  end
+  commands.callSliced(unlocked, 'HDEL', locksKey)
 end
 
 return idempotency

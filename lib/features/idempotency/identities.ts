@@ -26,8 +26,8 @@ export function screenCopies(job: Job): Verdict | undefined {
 export class Identities implements CompletionHooks {
   private finished: string[] = [];
   private released: string[] = [];
-  /** Alternates a released identity and the handlers that have succeeded on it. */
-  private partlyFinished: string[] = [];
+  /** The handlers that have succeeded on a released identity. */
+  private handlers = new Map<string, string>();
 
   get isEmpty(): boolean {
     return this.finished.length + this.released.length === 0;
@@ -38,13 +38,13 @@ export class Identities implements CompletionHooks {
     if (identity === '') return;
     (isDone ? this.finished : this.released).push(identity);
     const handlers = isDone ? undefined : finishedBy(job);
-    if (handlers) this.partlyFinished.push(identity, handlers.join());
+    if (handlers) this.handlers.set(identity, handlers.join());
   }
 
   take(): Extras {
-    const { finished, released, partlyFinished } = this;
-    [this.finished, this.released, this.partlyFinished] = [[], [], []];
-    return { idempotency: { finished, released, partlyFinished } };
+    const { finished, released, handlers } = this;
+    [this.finished, this.released, this.handlers] = [[], [], new Map<string, string>()];
+    return { idempotency: { finished, released, finishedBy: Object.fromEntries(handlers) } };
   }
 
   held(jobs: readonly Job[]): Extras {

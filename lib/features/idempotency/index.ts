@@ -21,6 +21,7 @@ export const idempotency: Feature<{ by?: string; windowMs?: number } | undefined
       needs: [{ what: 'idempotent', capability: 'storage' }],
       conflicts: conflictsOfField('idempotent', by),
       isForEventsOnly: true,
+      tune: () => ({ isExclusive: true }),
       store: (tools) => ({
         path: 'features/idempotency/hooks',
         settings: { idempotency: { by, windowMs, hasSiblings: tools.settings.hasSiblings } },

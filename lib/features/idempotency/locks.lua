@@ -20,6 +20,18 @@ function locks.release(group, consumer, kept)
   commands.callSliced(freed, 'HDEL', locksKey)
 end
 
+-- Frees the locks of consumers that are no members, which nobody else would.
+function locks.reconcile(group)
+  local found, isChecked = redis.call('HGETALL', (locks.keysOf(group))), {}
+  for index = 2, #found, 2 do
+    local holder = found[index]
+    if not (isChecked[holder] or redis.call('ZSCORE', group.consumersKey, holder)) then
+      locks.release(group, holder, {})
+    end
+    isChecked[holder] = true
+  end
+end
+
 function locks.removeGroup(group, leftovers)
   local locksKey, donePrefix = locks.keysOf(group)
   redis.call('UNLINK', locksKey)

@@ -18,36 +18,30 @@ local LANES_WHILE_SORTING, ENOUGH_READY_LANES = 32, 4000
 
 -- Returns whether the stream or list may hold more.
 local function sortIntoLanes(group, budget)
-  local by, hasKeys, hasMore = group.settings.ordering.by, source.hasKeys, true
+  local by, hasKeys = group.settings.ordering.by, source.hasKeys
   local keyOf, path = by and envelope.field or envelope.meta, by or 'key'
   local append, packRecord, safeName, OF_KEY =
     lanes.append, lanes.packRecord, envelope.safeName, lanes.OF_KEY
-  reader.moveOut(group, function(read)
-    while hasMore and not budget.isSpent() do
-      local wanted = budget.nextRead()
-      local entries = read(wanted)
-      budget.spendOn(entries)
-      for index = 1, #entries do
-        local entry = entries[index]
-        local key = hasKeys and keyOf(entry[2], path)
-        if by and not key then
-          groups.report(group, 'lacksOrderedBy', 1)
-        end
-        append(OF_KEY .. safeName(key or ''), packRecord(entry[1], 0, 0, entry[2]), 0)
+  return reader.moveOut(group, budget, function(entries, count)
+    for index = 1, count do
+      local entry = entries[index]
+      local key = hasKeys and keyOf(entry[2], path)
+      if by and not key then
+        groups.report(group, 'lacksOrderedBy', 1)
       end
-      hasMore = #entries == wanted
+      append(group, OF_KEY .. safeName(key or ''), packRecord(entry[1], 0, 0, entry[2]))
     end
-    lanes.commit(group)
   end)
-  return hasMore
 end
 
 function ordering.take(group, taken, budget, limits)
   local ready, hasMore, maxLanes = redis.call('LLEN', group.readyKey), true, take.MAX_LANES
-  if ready < ENOUGH_READY_LANES then
+  if limits.isSourceClosed then
+    hasMore = false
+  elseif ready < ENOUGH_READY_LANES then
     -- With too few keys ready, it looks further ahead than the consumer will take.
     local count = ready < budget.messages and MAX_SORTED or math.min(budget.messages, MAX_SORTED)
-    hasMore = sortIntoLanes(group, budgets.new(count, limits.bytes))
+    hasMore = sortIntoLanes(group, budgets.new(count, limits.bytes, group))
     maxLanes = hasMore and math.max(LANES_WHILE_SORTING, math.min(group.concurrency, maxLanes))
       or maxLanes
   end

@@ -14,8 +14,13 @@ export const ordering: Feature<{ by?: string } | undefined> = {
     return {
       needs: by === undefined ? [] : [{ what: 'ordered.by', capability: 'keys' }],
       conflicts: conflictsOfField('ordered', by),
-      // In a mode that has no keys, order is one handler at a time.
-      tune: (offers) => (offers.includes('keys') ? {} : { concurrency: 1 }),
+      tune: (offers) => ({
+        isExclusive: true,
+        // Lanes are no part of the pending list.
+        maxPending: Infinity,
+        // In a mode that has no keys, order is one handler at a time.
+        ...(!offers.includes('keys') && { concurrency: 1 }),
+      }),
       store: (tools) => ({
         path: 'features/ordering/hooks',
         settings: { ordering: { by } },

@@ -1,12 +1,14 @@
 -- A sliding window over the group's starts. Each grant is scored by its time and named by the running
--- totals before and after it, so the first and last grant give the count.
+-- totals before and after it, so the first and last grant give the count. The set has no TTL, which
+-- would let Redis evict it; each fetch drops the grants that have left the window.
 
+local clock = require('store/clock')
 local commands = require('store/commands')
 local envelope = require('wire/envelope')
 
 local rateLimit = {}
 
-local call, now = redis.call, commands.now
+local call = redis.call
 
 local total = 0
 
@@ -15,19 +17,22 @@ local function startsKeyOf(group)
 end
 
 function rateLimit.allowance(group)
-  local limit, startsKey = group.settings.rateLimit, startsKeyOf(group)
-  call('ZREMRANGEBYSCORE', startsKey, '-inf', '(' .. (now() - limit.perMs))
+  local limit, startsKey, now = group.settings.rateLimit, startsKeyOf(group), clock.now(group)
+  if group.clockReading.isDoubtful then
+    return 0, 0
+  end
+  call('ZREMRANGEBYSCORE', startsKey, '-inf', '(' .. (now - limit.perMs))
   local oldest = call('ZRANGE', startsKey, 0, 0, 'WITHSCORES')
   if not oldest[1] then
     return limit.max
   end
   total = tonumber(string.match(call('ZRANGE', startsKey, -1, -1)[1], '%d+$'))
   local started = total - tonumber(string.match(oldest[1], '^%d+'))
-  return math.max(0, limit.max - started), oldest[2] + limit.perMs + 1 - now()
+  return math.max(0, limit.max - started), oldest[2] + limit.perMs + 1 - now
 end
 
 local function hasExpired(fields, note)
-  return envelope.hasExpired(fields, now()) and not (note and cjson.decode(note).isReplay)
+  return envelope.hasExpired(fields, commands.now()) and not (note and cjson.decode(note).isReplay)
 end
 
 -- Counts the messages that will start. It marks the `expired`, since the consumer's clock may not yet
@@ -44,8 +49,12 @@ function rateLimit.inspect(group, entries, marks)
     end
   end
   if count > 0 then
-    call('ZADD', startsKeyOf(group), now(), string.format('%015d-%d', total, total + count))
-    call('PEXPIRE', startsKeyOf(group), group.settings.rateLimit.perMs + 1000)
+    call(
+      'ZADD',
+      startsKeyOf(group),
+      clock.now(group),
+      string.format('%015d-%d', total, total + count)
+    )
   end
 end
 

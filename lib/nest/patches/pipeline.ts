@@ -10,13 +10,22 @@ import { wrap } from './wrap.js';
 /** Nest's ListenersController. Each microservice has its own. */
 export interface HandlerFactory {
   exceptionFiltersContext?: unknown;
-  contextCreator?: unknown;
+  contextCreator?: { interceptorsConsumer?: unknown };
 }
 
 type Handle = (error: unknown, host: ArgumentsHost, ...rest: unknown[]) => unknown;
 type Guards = (args: unknown[]) => Promise<void> | undefined;
 type Pipes = (values: unknown[], ...args: unknown[]) => Promise<void> | undefined;
 type CreatePipes = (pipes: unknown[], parameters: { pipes: unknown[] }[]) => Pipes | null;
+type Next = () => Promise<unknown>;
+type Intercept = (
+  interceptors: unknown[],
+  args: unknown[],
+  instance: unknown,
+  method: unknown,
+  next: Next,
+  type: unknown,
+) => unknown;
 type Declare = (
   controller: { name?: string; host?: { name?: string } },
   method: { methodKey: string },
@@ -52,6 +61,17 @@ const observeCheck = (result: Promise<void> | undefined, args: unknown[]): typeo
     throw error;
   });
 
+/** Unsubscribing from an interceptor does not stop the function behind it, nor tell when that ends. */
+function observeIntercepted(next: Next, args: unknown[]): Next {
+  const context = args.find((value) => value instanceof RedisMqContext);
+  if (context === undefined) return next;
+  return () => {
+    const call = next();
+    RedisMqContext.noteIntercepted(context, call);
+    return call;
+  };
+}
+
 /** `onHandler` gets each handler's module, class and method just before Nest adds that handler. */
 export function observePipeline(factory: HandlerFactory, onHandler: (name: string) => void): void {
   const { exceptionFiltersContext: filters, contextCreator: creator } = factory;
@@ -73,6 +93,15 @@ export function observePipeline(factory: HandlerFactory, onHandler: (name: strin
       ? (values, ...args) => observeCheck(apply(values, ...args), args)
       : apply;
   });
+  const consumer = creator?.interceptorsConsumer;
+  wrap<Intercept>(
+    consumer,
+    'intercept',
+    (intercept) => (interceptors, args, instance, method, next, type) => {
+      const observed = interceptors.length > 0 ? observeIntercepted(next, args) : next;
+      return intercept.call(consumer, interceptors, args, instance, method, observed, type);
+    },
+  );
   wrap<Declare>(
     factory,
     'insertEntrypointDefinition',

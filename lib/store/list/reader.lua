@@ -2,16 +2,17 @@
 --
 -- What a consumer holds is its backup list. A second list holds each element's ref at the same index,
 -- which tells identical elements apart. A blocked consumer moves one element to the list `arrived`.
--- Whoever fetches next takes that first, so order holds.
+-- Whoever fetches next takes that first, so order holds. Elements are copied and then removed by
+-- value, for the reason that items.lua gives.
 
 local commands = require('store/commands')
 local groups = require('store/group')
 local layout = require('layout')
 
--- Each element is moved by a command of its own.
+-- Each element is removed by a command of its own.
 local reader = { MAX_READ = 600 }
 
-local call, shorten = redis.call, commands.shorten
+local call, digits = redis.call, commands.digits
 
 local ownRefs, indexOf
 local hasArrived = true
@@ -49,91 +50,134 @@ function reader.join(group)
   end
 end
 
-function reader.read(group, count)
-  local backupKey, refsKey = backupKeys(group, group.consumer)
-  local queue, entries, refs = group.queue, {}, {}
-  while #entries < count do
-    local element = hasArrived and call('RPOPLPUSH', group.base .. layout.arrived, backupKey)
-    hasArrived = element and true
-    element = element or call('RPOPLPUSH', queue, backupKey)
-    if not element then
-      break
-    end
-    entries[#entries + 1] = { false, { element } }
+-- The `count` oldest items of a list, oldest first.
+local function oldest(key, count)
+  local items = call('LRANGE', key, digits(-count), '-1')
+  for index = 1, #items / 2 do
+    items[index], items[#items + 1 - index] = items[#items + 1 - index], items[index]
   end
-  if #entries > 0 then
-    local serial = call('HINCRBY', group.base .. layout.info, 'taken', #entries) - #entries
-    -- The time keeps refs unique even if Redis loses the counter.
-    local form = string.format('%d-%%d', commands.now())
-    for index, entry in ipairs(entries) do
-      refs[index] = string.format(form, serial + index)
-      entry[1] = refs[index]
+  return items
+end
+
+local function removeEach(key, items)
+  for index = 1, #items do
+    call('LREM', key, '-1', items[index])
+  end
+end
+
+local function newRefs(group, count)
+  local serial = call('HINCRBY', group.base .. layout.info, 'taken', count) - count
+  -- The time keeps refs unique even if Redis loses the counter.
+  local form, refs = string.format('%d-%%d', commands.now()), {}
+  for index = 1, count do
+    refs[index] = string.format(form, serial + index)
+  end
+  return refs
+end
+
+-- Gives `store` the entries that fit in the budget with their elements and refs, and then removes them.
+-- Returns whether there may be more.
+local function moveSome(group, budget, store)
+  local arrivedKey, wanted = group.base .. layout.arrived, budget.nextRead()
+  hasArrived = hasArrived and call('EXISTS', arrivedKey) == 1
+  local key = hasArrived and arrivedKey or group.queue
+  local elements, entries = oldest(key, wanted), {}
+  for index = 1, #elements do
+    entries[index] = { false, { elements[index] } }
+  end
+  local count, fitting = #elements, budget.spendOn(entries)
+  for index = fitting + 1, count do
+    entries[index], elements[index] = nil, nil
+  end
+  if fitting > 0 then
+    local refs = newRefs(group, fitting)
+    for index = 1, fitting do
+      entries[index][1] = refs[index]
     end
+    store(entries, elements, refs)
+    removeEach(key, elements)
+  end
+  return hasArrived or count == wanted or fitting < count
+end
+
+function reader.take(group, budget)
+  local taken = {}
+  local hasMore = moveSome(group, budget, function(entries, elements, refs)
+    local backupKey, refsKey = backupKeys(group, group.consumer)
+    call('LPUSH', backupKey, unpack(elements))
     call('LPUSH', refsKey, unpack(refs))
-    ownRefs = nil
+    taken, ownRefs = entries, nil
+  end)
+  return taken, hasMore
+end
+
+function reader.moveOut(group, budget, store)
+  local hasMore = true
+  while hasMore and not budget.isSpent() do
+    hasMore = moveSome(group, budget, function(entries)
+      store(entries, #entries)
+      require('store/lanes').commit(group)
+    end)
   end
-  return entries
+  return hasMore
 end
 
-local function dropOldest(count, backupKey, refsKey)
-  local isUsedUp = call('LLEN', refsKey) <= count
-  shorten(backupKey, 0, -count - 1, isUsedUp)
-  shorten(refsKey, 0, -count - 1, isUsedUp)
-end
-
--- Messages mostly finish oldest first, and then come off the end in one step.
-local function acknowledgeOldest(group, refs, first, last)
-  local backupKey, refsKey = backupKeys(group, group.consumer)
-  local count = last - first + 1
-  local oldest = call('LRANGE', refsKey, -count, -1)
-  for place = 1, count do
-    if oldest[place] ~= refs[last - place + 1] then
+-- Messages mostly finish oldest first, which spares a look at all the others.
+local function areOldest(refsKey, refs)
+  local found = call('LRANGE', refsKey, digits(-#refs), '-1')
+  for place = 1, #refs do
+    if found[place] ~= refs[#refs + 1 - place] then
       return false
     end
   end
-  dropOldest(count, backupKey, refsKey)
-  ownRefs = nil
   return true
 end
 
-function reader.acknowledge(group, refs, first, last)
-  if last < first or acknowledgeOldest(group, refs, first, last) then
+-- By value, unless that would hit an older element with the same bytes.
+local function removeAt(group, key, index)
+  local element = call('LINDEX', key, index)
+  if redis.pcall('LPOS', key, element, 'RANK', '-1') ~= tonumber(index) then
+    -- An element may be any string, so the mark includes what no producer can know.
+    element = 'finished:' .. group.consumer .. commands.now()
+    call('LSET', key, index, element)
+  end
+  call('LREM', key, '-1', element)
+end
+
+function reader.acknowledge(group, refs)
+  if #refs == 0 then
     return
   end
-  local all, indexes = holdings(group)
-  local isFinished, length = {}, #all
-  for place = first, last do
-    isFinished[indexes[refs[place]] or -1] = true
+  local backupKey, refsKey = backupKeys(group, group.consumer)
+  if areOldest(refsKey, refs) then
+    removeEach(backupKey, oldest(backupKey, #refs))
+    removeEach(refsKey, refs)
+    ownRefs = nil
+    return
   end
-  while length > 0 and isFinished[length - 1] do
-    length, isFinished[length - 1] = length - 1, nil
+  local all, isFinished = holdings(group), commands.setOf(refs)
+  for index = #all - 1, 0, -1 do
+    if isFinished[all[index + 1]] then
+      removeAt(group, backupKey, digits(index))
+      call('LREM', refsKey, '-1', all[index + 1])
+    end
   end
-  isFinished[-1], ownRefs = nil, nil
-  -- An element may be any string, so the mark for removal includes what no producer can know.
-  local mark = 'finished:' .. group.consumer .. commands.now()
-  for _, key in ipairs({ backupKeys(group, group.consumer) }) do
-    if length < #all then
-      shorten(key, 0, length - 1, length == 0)
-    end
-    for index in pairs(isFinished) do
-      call('LSET', key, index, mark)
-    end
-    if next(isFinished) then
-      call('LREM', key, 0, mark)
-    end
+  ownRefs = nil
+end
+
+-- Half a script can leave the two lists out of step. New refs then make orphans of all the elements.
+local function realign(group, consumer)
+  local backupKey, refsKey = backupKeys(group, consumer)
+  local count = call('LLEN', backupKey)
+  if count ~= call('LLEN', refsKey) then
+    call('DEL', refsKey)
+    commands.callSliced(newRefs(group, count), 'LPUSH', refsKey)
+    ownRefs = nil
   end
 end
 
-function reader.moveOut(group, move)
-  local refs = {}
-  move(function(count)
-    local entries = reader.read(group, count)
-    for index = 1, #entries do
-      refs[#refs + 1] = entries[index][1]
-    end
-    return entries
-  end)
-  reader.acknowledge(group, refs, 1, #refs)
+function reader.verify(group)
+  realign(group, group.consumer)
 end
 
 function reader.holds(group, ref)
@@ -145,7 +189,7 @@ function reader.fields(group, ref)
 end
 
 function reader.holdsAny(group, consumer)
-  return call('EXISTS', (backupKeys(group, consumer))) == 1
+  return call('EXISTS', backupKeys(group, consumer)) > 0
 end
 
 -- The consumer's own lease covers its backup list, so this only returns what is not in there.
@@ -163,17 +207,20 @@ end
 
 function reader.reclaim(group, consumer, _, recovery)
   local backupKey, refsKey = backupKeys(group, consumer)
-  local count = 0
+  local refs, elements = {}, {}
+  realign(group, consumer)
   while not recovery.budget.isSpent() do
-    local ref, element = call('LINDEX', refsKey, -count - 1), call('LINDEX', backupKey, -count - 1)
+    local ref = call('LINDEX', refsKey, -#refs - 1)
     if not ref then
       break
     end
-    recovery.park(ref, element and { element }, 1)
-    count = count + 1
+    local element = call('LINDEX', backupKey, -#refs - 1)
+    recovery.park(ref, { element }, 1)
+    refs[#refs + 1], elements[#elements + 1] = ref, element
   end
   require('store/lanes').commit(group)
-  dropOldest(count, backupKey, refsKey)
+  removeEach(backupKey, elements)
+  removeEach(refsKey, refs)
 end
 
 function reader.hasUnannounced(group)
@@ -184,5 +231,10 @@ end
 local function nothing() end
 reader.cursor, reader.reclaimExpired, reader.forget = nothing, nothing, nothing
 reader.findStrangers, reader.trim = nothing, nothing
+
+-- Its elements have no ids, so only an empty list is surely past one.
+function reader.isFinished(group)
+  return call('EXISTS', group.queue, group.base .. layout.arrived) == 0
+end
 
 return reader

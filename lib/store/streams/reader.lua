@@ -38,55 +38,110 @@ function reader.hasUnannounced()
   return false
 end
 
-function reader.trim(group, isShortOfMemory)
-  return require('store/streams/retention')(group, isShortOfMemory)
+-- With `worthBytes`, all finished history goes if there is about that much of it.
+function reader.trim(group, worthBytes)
+  return require('store/streams/retention').trim(group, worthBytes)
+end
+
+-- Whether every group is past this entry.
+function reader.isFinished(pattern, id)
+  return require('store/streams/retention').isFinished(pattern, id)
+end
+
+-- Some hosts limit how many entries a consumer may have pending. Returns how many more it may.
+local function roomIn(group, refusal)
+  local limit, size = string.match(refusal, 'Limit: (%d+), Current PEL size: (%d+)')
+  if not limit then
+    error(refusal, 0)
+  end
+  groups.report(group, 'pendingLimit', group.isAtPendingLimit and 0 or tonumber(limit))
+  group.isAtPendingLimit = true
+  return limit - size
 end
 
 local function readGroup(group, count, ...)
   local reply =
     redis.pcall('XREADGROUP', 'GROUP', group.name, group.consumer, 'COUNT', digits(count), ...)
   known = nil
-  if reply and reply.err then
-    if not string.find(reply.err, 'NOGROUP') then
-      error(reply.err, 0)
-    end
+  if not (reply and reply.err) then
+    return reply and reply[1][2] or {}
+  elseif string.find(reply.err, 'NOGROUP') then
     join(group)
-    return readGroup(group, count, ...)
+  else
+    count = min(count - 1, roomIn(group, reply.err))
   end
-  return reply and reply[1][2] or {}
+  return count > 0 and readGroup(group, count, ...) or {}
 end
 
--- Returns { ref, fields } entries, which this consumer then holds.
-function reader.read(group, count)
-  return readGroup(group, count, 'STREAMS', group.queue, '>')
+function reader.acknowledge(group, refs)
+  for from = 1, #refs, MAX_ARGUMENTS do
+    call('XACK', group.queue, group.name, unpack(refs, from, min(from + MAX_ARGUMENTS - 1, #refs)))
+  end
 end
 
--- Calls `move` with a function that reads a count of entries, and `move` stores elsewhere all that it
--- reads. Those entries become pending only if it fails, which spares an insert and an ACK for each.
-function reader.moveOut(group, move)
-  -- Claims nothing. An ACL that forbids the rescue below has to stop the script before it reads.
-  join(group)
-  call('XCLAIM', group.queue, group.name, group.consumer, '0', '0-0', 'JUSTID')
-  local reads = {}
-  local isMoved, failure = pcall(move, function(count)
-    reads[#reads + 1] = readGroup(group, count, 'NOACK', 'STREAMS', group.queue, '>')
-    return reads[#reads]
-  end)
-  if not isMoved then
-    for _, entries in ipairs(reads) do
-      for _, entry in ipairs(entries) do
-        call('XCLAIM', group.queue, group.name, group.consumer, '0', entry[1], 'FORCE', 'JUSTID')
-      end
+-- Puts the group's cursor at `id`, which is `count` entries on. Redis 7 tells the lag from that count.
+local function moveCursor(group, id, count)
+  local own = join(group)
+  if own.lag and own['entries-read'] then
+    call(
+      'XGROUP',
+      'SETID',
+      group.queue,
+      group.name,
+      id,
+      'ENTRIESREAD',
+      digits(own['entries-read'] + count)
+    )
+  elseif own.lag ~= nil and count > 0 then
+    -- Only a read makes Redis count again.
+    readGroup(group, count, 'NOACK', 'STREAMS', group.queue, '>')
+  else
+    call('XGROUP', 'SETID', group.queue, group.name, id)
+  end
+  known = nil
+end
+
+-- Reads once, and spends the budget. Returns the { ref, fields } entries that this consumer then holds,
+-- and whether there may be more.
+function reader.take(group, budget)
+  local wanted = budget.nextRead()
+  local entries = readGroup(group, wanted, 'STREAMS', group.queue, '>')
+  local count, fitting = #entries, budget.spendOn(entries)
+  if fitting < count then
+    -- These were far larger than those before them, and become unread again.
+    local refs = {}
+    for index = fitting + 1, count do
+      refs[index - fitting], entries[index] = entries[index][1], nil
     end
-    error(failure, 0)
+    moveCursor(group, entries[fitting][1], -#refs)
+    reader.acknowledge(group, refs)
   end
+  return entries, count == wanted or fitting < count
 end
 
-function reader.acknowledge(group, refs, first, last)
-  for from = first, last, MAX_ARGUMENTS do
-    call('XACK', group.queue, group.name, unpack(refs, from, min(from + MAX_ARGUMENTS - 1, last)))
+-- Has `store(entries, count)` append unread entries to lanes, and passes over them once those are
+-- written. Returns whether there may be more.
+function reader.moveOut(group, budget, store)
+  local cursor, moved, hasMore = reader.cursor(group), 0, true
+  while hasMore and not budget.isSpent() do
+    local wanted = budget.nextRead()
+    local entries = call('XRANGE', group.queue, '(' .. cursor, '+', 'COUNT', digits(wanted))
+    local fitting = budget.spendOn(entries)
+    hasMore = #entries == wanted or fitting < #entries
+    if fitting > 0 then
+      cursor, moved = entries[fitting][1], moved + fitting
+      store(entries, fitting)
+    end
   end
+  if moved > 0 then
+    require('store/lanes').commit(group)
+    moveCursor(group, cursor, moved)
+  end
+  return hasMore
 end
+
+-- The pending list names each entry's holder, so there is nothing to check.
+function reader.verify() end
 
 local function pending(group, consumer, from, to, count)
   join(group)

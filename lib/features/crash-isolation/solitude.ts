@@ -1,0 +1,57 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import type { ExecutorControls } from '../../consumer/hooks.js';
+
+/** Suspects are rare, so looking now and then is cheaper than being told of every call. */
+const POLL_MS = 5;
+/** How long a suspect waits for the running handlers to end. */
+const QUIET_WITHIN_MS = 500;
+/** Afterwards the others get this many times as long as they were held back. */
+const AMENDS_FACTOR = 4;
+
+/** Keeps a server's other handlers from starting while one suspect runs, for as long as they can bear it. */
+export class Solitude {
+  private isKept = false;
+  private heldBackSince = Infinity;
+  private endsAt = Infinity;
+  private owedMs = 0;
+
+  constructor(private readonly executors: readonly ExecutorControls[]) {}
+
+  private get mustEnd(): boolean {
+    return performance.now() >= this.endsAt;
+  }
+
+  /** Whether a handler may start. If not, it is let through within `patienceMs`. */
+  admits(now: number, patienceMs: number): boolean {
+    if (!this.isKept) return true;
+    this.heldBackSince = Math.min(this.heldBackSince, now);
+    this.endsAt = Math.min(this.endsAt, now + patienceMs);
+    return false;
+  }
+
+  /** Resolves to whether nothing else runs. If so, `end` has to be called. */
+  async begin(): Promise<boolean> {
+    const givesUpAt = performance.now() + QUIET_WITHIN_MS;
+    const isQuiet = (): boolean => this.executors.every(({ activeCalls }) => activeCalls === 0);
+    this.isKept = true;
+    await this.until(() => isQuiet() || performance.now() >= givesUpAt);
+    if (!isQuiet()) this.end();
+    return this.isKept;
+  }
+
+  /** Resolves once `isOver` says so, or the others can wait no longer. */
+  async until(isOver: () => boolean): Promise<void> {
+    while (!isOver() && !this.mustEnd) await pause(POLL_MS, undefined, { ref: false });
+  }
+
+  end(): void {
+    this.owedMs = Math.max(performance.now() - this.heldBackSince, 0) * AMENDS_FACTOR;
+    [this.isKept, this.heldBackSince, this.endsAt] = [false, Infinity, Infinity];
+    for (const executor of this.executors) executor.startMore();
+  }
+
+  async makeAmends(): Promise<void> {
+    if (this.owedMs > 0) await pause(this.owedMs, undefined, { ref: false });
+    this.owedMs = 0;
+  }
+}

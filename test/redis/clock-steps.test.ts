@@ -1,0 +1,118 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect } from '@jest/globals';
+import type { RedisMqContext } from 'nestjs-redis-mq';
+import {
+  canStepClock,
+  echo,
+  eventsOf,
+  expectStats,
+  named,
+  onEvent,
+  range,
+  record,
+  Recorder,
+  scenario,
+  until,
+} from '../support/index.js';
+
+const HOUR_MS = 3_600_000;
+const OWN_CLOCK = { redis: { hasOwnClock: true } };
+const SOON = { timeoutMs: 20_000 };
+
+(canStepClock() ? describe : describe.skip)("when Redis's clock steps", () => {
+  for (const [way, stepMs] of [
+    ['forward', 48 * HOUR_MS],
+    ['back', -48 * HOUR_MS],
+  ] as const) {
+    scenario(
+      `${way}, live replicas keep their messages, and a silent one loses its own`,
+      async (world) => {
+        const options = { leaseMs: 3000 };
+        const holder = await world.spawn({ hang: true, options });
+        await world.emitJobs(range(3));
+        await holder.seen('start').count(3);
+        const { seen } = await world.consume(options);
+        // Past the time after connecting in which no lease applies.
+        await sleep(3500);
+        for (const _ of range(60)) await sleep(50).then(() => world.redis.stepClock(stepMs));
+        await sleep(1500);
+        expect(seen.items).toEqual([]);
+
+        holder.signal('SIGSTOP');
+        world.redis.stepClock(stepMs);
+        expect(await seen.count(3, SOON)).toEqual(range(3));
+      },
+      OWN_CLOCK,
+    );
+
+    scenario(
+      `${way}, retries, delays and a rate limit keep their times`,
+      async (world) => {
+        const runs = new Recorder<string>();
+        const handle = (name: string, context: RedisMqContext) => {
+          runs.push(name);
+          if (name === 'retried' && context.getAttempt() === 1) throw new Error('once');
+        };
+        const rateLimit = { max: 1, perMs: 4000 };
+        await world.serve([onEvent('job', handle), onEvent('limited', handle, { rateLimit })], {
+          retry: { initialMs: 4000 },
+        });
+        const delayed = (name: string, ms: number) => record(name).setDelay(ms).build();
+        await world.emitJobs(['retried', delayed('soon', 4000), delayed('far', HOUR_MS)]);
+        await world.emit('limited', 'first', 'second');
+        await runs.count(2);
+        await expectStats(world, { retrying: 1 });
+
+        world.redis.stepClock(stepMs);
+        await runs.count(5, SOON);
+        await world.emitJobs([delayed('after', 100)]);
+        await world.emitJobs([record('at').setDeliverAt(Date.now()).build()]);
+        await runs.count(7, SOON);
+        expect(runs.items.sort().join()).toBe('after,at,first,retried,retried,second,soon');
+        await expectStats(world, { delayed: 1 });
+      },
+      OWN_CLOCK,
+    );
+
+    scenario(
+      `${way}, ids are remembered, and deadlines hold`,
+      async (world) => {
+        const [gate, runs] = [world.gate(), new Recorder<string>()];
+        const { server } = await world.serve([
+          onEvent('job', ({ name }) => runs.push(name), { idempotent: { by: 'name' } }),
+          onEvent('slow', (name) => (runs.push(name), gate.promise), { concurrency: 1 }),
+          ...echo(),
+        ]);
+        const expired = eventsOf(server, 'expired');
+        const lasting = (name: string, ms: number) => record(name).setTtl(ms).build();
+        await world.emitJobs([{ name: 'once' }]);
+        await world.emit('slow', 'busy', lasting('in time', 60_000));
+        await runs.count(2);
+        await world.drained();
+
+        world.redis.stepClock(stepMs);
+        await world.emitJobs([{ name: 'once' }, named('id', { name: 'other' })]);
+        await world.drained();
+        // Every process notices the step within this time, each at its own moment.
+        for (const n of range(25))
+          expect(await sleep(200).then(() => world.send('echo', n))).toEqual([n]);
+        gate.resolve();
+        await runs.count(4);
+        expect(runs.items.sort()).toEqual(['busy', 'in time', 'once', 'other']);
+        expect(expired.items).toEqual([]);
+      },
+      OWN_CLOCK,
+    );
+  }
+
+  scenario(
+    'back while nothing runs, the next consumer does not wait for it',
+    async (world) => {
+      await world.emitJobs([record('soon').setDelay(1000).build()]);
+      world.redis.stepClock(-HOUR_MS);
+      const { seen } = await world.consume();
+      await until(() => seen.items.includes('soon'), SOON);
+    },
+    OWN_CLOCK,
+  );
+});

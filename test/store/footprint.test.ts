@@ -1,0 +1,222 @@
+import { expect } from '@jest/globals';
+import {
+  expectStats,
+  fail,
+  named,
+  onEvent,
+  QUEUE,
+  range,
+  Recorder,
+  scenario,
+  until,
+} from '../support/index.js';
+import type { Harness } from '../support/index.js';
+
+const MIB = 2 ** 20;
+const PAYLOAD = 'x'.repeat(100);
+const VOLATILE = { redis: { args: ['--maxmemory', '16mb', '--maxmemory-policy', 'volatile-lru'] } };
+
+const used = async ({ redis }: Harness) => Number(await redis.info('used_memory'));
+
+/** What the group's own keys take. */
+async function groupBytes({ redis: { client } }: Harness) {
+  const keys = await client.keys('*:g:test:*');
+  const sizes = await Promise.all(keys.map((key) => client.memory('USAGE', key, 'SAMPLES', 0)));
+  return sizes.reduce((total: number, size) => total + Number(size), 0);
+}
+
+async function fillWithCache({ redis: { client } }: Harness) {
+  const value = 'c'.repeat(10_000);
+  for (const n of range(5000)) await client.set(`cache:${n}`, value, 'EX', 3600);
+}
+
+scenario('a retrying message costs its payload and about 150 bytes', async (world) => {
+  const count = 5000;
+  await world.emitJobs(range(count).map(() => PAYLOAD));
+  // A list's element carries its id and time.
+  const stored = world.mode === 'list' ? (await world.redis.client.lindex('job', 0))! : PAYLOAD;
+  await world.serve([onEvent('job', fail)], { retry: { initialMs: 300_000 } });
+  await expectStats(world, { retrying: count });
+  expect((await groupBytes(world)) / count).toBeLessThan(stored.length + 160);
+});
+
+scenario(
+  'so does a dead one, whose error is stored once, and goes with the last',
+  async (world) => {
+    const count = 5000;
+    await world.emitJobs(range(count).map(() => PAYLOAD));
+    const stored = world.mode === 'list' ? (await world.redis.client.lindex('job', 0))! : PAYLOAD;
+    await world.serve([onEvent('job', fail)], { retry: { attempts: 1 } });
+    await expectStats(world, { dead: count });
+    expect((await groupBytes(world)) / count).toBeLessThan(stored.length + 180);
+    expect((await world.deadLetters())[0]).toMatchObject({
+      data: PAYLOAD,
+      error: { message: 'down', stack: expect.stringMatching(/^Error: down\n +at /) },
+    });
+
+    expect(await world.operator.discard(QUEUE)).toBe(count);
+    expect(await world.redis.client.keys('*dead*')).toEqual([]);
+  },
+);
+
+const FAILING = {
+  retried: { retry: { attempts: 1000, initialMs: 500, maxMs: 500 } },
+  'dead at once': { retry: { attempts: 1 } },
+  ordered: { ordered: { by: 'n' }, retry: { attempts: 1000, initialMs: 500, maxMs: 500 } },
+} as const;
+
+for (const [kind, extras] of Object.entries(FAILING)) {
+  scenario(
+    `failing handlers (${kind}) stay within a tenth of maxmemory, and drain once they work`,
+    async (world) => {
+      const [count, padding] = [20_000, 'x'.repeat(300)];
+      const { client } = world.redis;
+      for (const part of range(20))
+        await world.emitJobs(range(count / 20).map((n) => ({ n: part * 1000 + n, padding })));
+      // Another group keeps the stream from being trimmed.
+      if (world.mode === 'streams') await client.xgroup('CREATE', 'job', 'idle', '0');
+      const limit = (await used(world)) + 2 * MIB;
+      await client.config('SET', 'maxmemory', limit);
+      const finished = new Set<number>();
+      let isBroken = true;
+      const handle = ({ n }: { n: number }) => {
+        if (isBroken) throw new Error(`order ${n} failed`);
+        finished.add(n);
+      };
+      await world.serve([onEvent('job', handle, extras)]);
+
+      await until(async () => {
+        expect(await used(world)).toBeLessThan(limit * 1.1);
+        return world.serverLogs.items.some((line) => line.includes('Redis is full'));
+      });
+      expect(await used(world)).toBeLessThan(limit * 1.1);
+      isBroken = false;
+      await world.drained();
+      expect(finished.size + (await world.operator.stats(QUEUE))[0]!.dead).toBe(count);
+    },
+    { modes: kind === 'ordered' ? ['streams'] : ['streams', 'list'] },
+  );
+}
+
+for (const extras of [{}, { ordered: true }] as const) {
+  scenario(
+    `large messages behind small ones are read a few at a time, with ${JSON.stringify(extras)}`,
+    async (world) => {
+      const options = { maxMessageBytes: 8 * MIB };
+      const client = world.client(options);
+      await world.emitJobs(range(200), client);
+      for (const _ of range(32)) await world.emitJobs(['x'.repeat(4 * MIB)], client);
+      const before = await used(world);
+      const runs = new Recorder();
+      await world.serve([onEvent('job', () => runs.push(1), extras)], options);
+      await runs.count(232);
+      expect(Number(await world.redis.info('used_memory_peak')) - before).toBeLessThan(64 * MIB);
+    },
+  );
+}
+
+scenario(
+  'a cache beside the queue evicts no id and no rate limit',
+  async (world) => {
+    const runs = new Recorder<number>();
+    await world.serve([
+      onEvent('job', ({ n }) => runs.push(n), { idempotent: { by: 'n' } }),
+      onEvent('named', (n) => runs.push(n)),
+      onEvent('limited', (n) => runs.push(n), { rateLimit: { max: 1, perMs: 600_000 } }),
+    ]);
+    const emitAll = async () => {
+      await world.emitJobs(range(50).map((n) => ({ n })));
+      await world.emit('named', ...range(50).map((n) => named(`{${n}}`, n)));
+      await world.emit('limited', -1);
+      for (const pattern of ['job', 'named']) await world.drained({ ...QUEUE, pattern });
+    };
+    await emitAll();
+    await runs.count(101);
+    const expiring = (await world.redis.client.keys('mq:*')).filter((key) =>
+      /:(seen|done|starts)/.test(key),
+    );
+    expect(new Set(await Promise.all(expiring.map((key) => world.redis.client.pttl(key))))).toEqual(
+      new Set([-1]),
+    );
+    await fillWithCache(world);
+    await emitAll();
+    expect(runs.items).toHaveLength(101);
+  },
+  VOLATILE,
+);
+
+scenario('remembered ids are removed once their window has passed', async (world) => {
+  await world.consume({}, { idempotent: { windowMs: 500 } });
+  await world.emitJobs(
+    range(2500).map((n) => named(`id${n}`, n)),
+    world.client({ dedupeWindowMs: 500 }),
+  );
+  await world.drained();
+  await until(async () => {
+    const keys = await world.redis.client.keys('mq:*');
+    return !keys.some((key) => /:(seen|done|expiries)/.test(key));
+  });
+});
+
+scenario(
+  "a cache's memory does not cost a late group its history",
+  async (world) => {
+    await fillWithCache(world);
+    const first = await world.consume();
+    await world.emitJobs(range(50));
+    await first.seen.count(50);
+    await until(async () => (await world.operator.stats())[0]?.completed === 50);
+    // Its last upkeep trims, with a sample of the memory at hand.
+    await first.app.close();
+    const late = await world.consume({ group: 'late' });
+    expect(await late.seen.count(50, { timeoutMs: 5000 })).toEqual(range(50));
+  },
+  { ...VOLATILE, modes: ['streams'] },
+);
+
+scenario(
+  'history that crowds Redis goes early, with a log line',
+  async (world) => {
+    await world.consume();
+    for (const _ of range(100)) await world.emitJobs(['x'.repeat(100_000)]);
+    await until(async () => (await world.redis.client.xlen('job')) < 50);
+    await until(() =>
+      world.serverLogs.items.some((line) => /history of "job" goes early/.test(line)),
+    );
+  },
+  { modes: ['streams'], redis: { args: ['--maxmemory', '16mb'] } },
+);
+
+scenario(
+  'a consumer has at most 1,000 entries pending',
+  async (world) => {
+    const { client } = world.redis;
+    await world.emitJobs(range(30_000));
+    await world.serve([onEvent('job', () => {})]);
+    let [most, isDrained] = [0, false];
+    const drained = world.drained().finally(() => (isDrained = true));
+    while (!isDrained) most = Math.max(most, (await client.xpending('job', 'test'))[0] as number);
+    await drained;
+    expect(most).toBeGreaterThan(0);
+    expect(most).toBeLessThanOrEqual(1000);
+  },
+  { modes: ['streams'] },
+);
+
+scenario('no command for a batch of 5,000 has much over 1,000 arguments', async (world) => {
+  const proxy = await world.proxy();
+  let most = 0;
+  proxy.rewrite = (text) => {
+    for (const [, count] of text.matchAll(/(?:^|\n)\*(\d+)\r\n/g))
+      most = Math.max(most, Number(count));
+    return text;
+  };
+  await world.emitJobs(range(10_000));
+  const { seen } = await world.consume(
+    { connection: proxy.url },
+    { batch: { size: 5000, waitMs: 5000 } },
+  );
+  await world.drained();
+  expect(seen.items.map((items) => items.length)).toEqual([5000, 5000]);
+  expect(most).toBeLessThan(1010);
+});
