@@ -1,6 +1,6 @@
 import { RedisMqError } from '../core/errors.js';
 import type { HeldJobs } from './held-jobs.js';
-import type { Job } from './job.js';
+import type { Job, Now } from './job.js';
 import { MAX_PREFETCH } from './prefetch.js';
 
 /** A request that runs on for this long after its caller's deadline gives up its slot. */
@@ -26,11 +26,11 @@ export class Callers {
     }
   }
 
-  /** `now` is Redis's clock. */
-  review(now: number): void {
+  review(now: Now): void {
     this.cancelled = new Set(this.held.untaken > 0 ? [...this.cancelled].slice(-MAX_PREFETCH) : []);
     for (const { task, message } of this.held.all()) {
-      const overdueMs = task && message.reply ? now - (message.expiresAt ?? Infinity) : -1;
+      const deadline = task && message.reply ? (message.expiresAt ?? Infinity) : Infinity;
+      const overdueMs = now(deadline) - deadline;
       if (overdueMs < 0) continue;
       const reason = new RedisMqError('TIMEOUT', "The caller's deadline has passed.");
       if (overdueMs < HUNG_REQUEST_MS) task?.callOff(reason);

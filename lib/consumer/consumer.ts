@@ -9,7 +9,7 @@ import { waitAtMost } from '../core/timing.js';
 import type { Producer } from '../producer/producer.js';
 import { FeedSubscription } from './feed-subscription.js';
 import type { QueuePlan, Thrown } from './hooks.js';
-import type { Handler } from './job.js';
+import type { Handler, Now } from './job.js';
 import { PeerWatch } from './peer-watch.js';
 import { QueueSubscription } from './queue-subscription.js';
 import { ReplyWriter } from './reply-writer.js';
@@ -98,7 +98,8 @@ export class Consumer {
     this.hasStorage ||= mode.offers.includes('storage');
     const settings = { ...binding.settings };
     for (const part of parts) Object.assign(settings, part.tune?.(mode.offers));
-    const now = (): number => broker.now();
+    const storedAs = mode.offers.includes('storage') ? settings.pattern : undefined;
+    const now: Now = (deadline) => broker.now(storedAs, deadline);
     const handler = binding.createHandler({
       ...{ settings, producer, now },
       reply: (reply) => replies.write(reply),

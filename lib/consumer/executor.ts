@@ -7,7 +7,7 @@ import type { HeldJobs } from './held-jobs.js';
 import { Hooks } from './hooks.js';
 import type { ExecutorControls, Runner, Screen, Thrown } from './hooks.js';
 import { Task } from './job.js';
-import type { Handler, Job, Jobs, Outcome, TaskEnd } from './job.js';
+import type { Handler, Job, Jobs, Now, Outcome, TaskEnd } from './job.js';
 import { Bursts, Pace } from './pace.js';
 import type { Reporter } from './reporter.js';
 import { decode, DONE, failed, interrupted } from './verdicts.js';
@@ -17,8 +17,7 @@ export interface ExecutorParts {
   handler: Handler;
   held: HeldJobs;
   reporter: Reporter;
-  /** Redis's clock. */
-  now: () => number;
+  now: Now;
   /** Whether anything may start at this time of `performance.now()`. */
   isOpenAt: (now: number) => boolean;
   /** Called when there may be room for more, or nothing left to do. */
@@ -156,7 +155,7 @@ export class Executor implements ExecutorControls {
   /** For about once a second while jobs are held. */
   review(): void {
     this.parts.reporter.stalled(this.stalledForMs);
-    this.callers.review(this.parts.now());
+    this.callers.review(this.parts.now);
   }
 
   cancel(requestId: string): void {

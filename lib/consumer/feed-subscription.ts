@@ -42,7 +42,7 @@ export class FeedSubscription implements Subscription, FeedListener {
     this.reporter = new Reporter(around.reporting, settings);
     this.executor = new Executor({
       ...{ settings, handler, held: this.held, reporter: this.reporter },
-      now: () => around.broker.now(),
+      now: (deadline) => around.broker.now(undefined, deadline),
       isOpenAt: () => this.phase === 'running',
       onProgress: () => this.drained.check(),
     });

@@ -144,3 +144,6 @@ export class Task {
 
 /** Runs the user's code. It must not throw, and must end the task. */
 export type Handler = (task: Task) => void;
+
+/** Redis's clock. Give a deadline to get the time to compare it with. */
+export type Now = (deadline?: number) => number;

@@ -57,7 +57,7 @@ export class QueueSubscription implements Subscription {
     this.leases = new LeaseKeeper(settings, () => this.step());
     const executor = (this.executor = new Executor({
       ...{ settings, handler, held, reporter: this.reporter },
-      now: () => broker.now(),
+      now: (deadline) => broker.now(settings.pattern, deadline),
       isOpenAt: (now) => this.leases.isValidAt(now),
       onProgress: () => this.stepSoon(),
     }));

@@ -3,6 +3,7 @@ import type { Log } from '../core/log.js';
 import type { OutgoingReply } from '../core/message.js';
 import type { Origin } from '../core/queue.js';
 import { retryWhileUnavailable } from '../core/timing.js';
+import type { Now } from './job.js';
 
 /** Keeps each command, and each read by the caller, small. */
 const MAX_BATCH_BYTES = 512 * 1024;
@@ -23,7 +24,7 @@ export class ReplyWriter {
 
   constructor(
     private readonly origin: Origin,
-    private readonly now: () => number,
+    private readonly now: Now,
     private readonly log: Log,
   ) {}
 
@@ -56,7 +57,7 @@ export class ReplyWriter {
     try {
       await retryWhileUnavailable(
         () => this.origin.reply(replies),
-        () => replies.some(({ expiresAt }) => expiresAt > this.now()),
+        () => replies.some(({ expiresAt }) => expiresAt > this.now(expiresAt)),
       );
     } catch (error) {
       if (hasCode(error, 'CLOSED') || hasCode(error, 'UNAVAILABLE')) return;

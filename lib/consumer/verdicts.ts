@@ -2,7 +2,7 @@ import { describeError, RedisMqError } from '../core/errors.js';
 import { tooLarge } from '../core/message.js';
 import type { Note, Verdict } from '../core/queue.js';
 import type { QueueSettings } from '../core/settings.js';
-import type { Job } from './job.js';
+import type { Job, Now } from './job.js';
 
 /** `maxMessageBytes` is for the payload and headers; this allows for our envelope around them. */
 const ENVELOPE_BYTES = 512;
@@ -62,8 +62,8 @@ export function afterDeadline(job: Job): Verdict {
   return crashes > 0 ? failed(job, new RedisMqError('CRASHED', reason)) : EXPIRED;
 }
 
-/** Gives the job its message. Returns a verdict if it has none, or it is too late. `now` is Redis's clock. */
-export function decode(job: Job, settings: QueueSettings, now: () => number): Verdict | undefined {
+/** Gives the job its message. Returns a verdict if it has none, or it is too late. */
+export function decode(job: Job, settings: QueueSettings, now: Now): Verdict | undefined {
   const { delivery } = job;
   const isOversized = delivery.bytes > settings.maxMessageBytes + ENVELOPE_BYTES;
   if (isOversized) job.refusal = tooLarge(delivery.bytes, settings.maxMessageBytes);
@@ -75,7 +75,7 @@ export function decode(job: Job, settings: QueueSettings, now: () => number): Ve
   const { message } = job;
   if (message.reply && !settings.answersRequests) message.reply = undefined;
   if (delivery.note?.isReplay) message.expiresAt = undefined;
-  return message.expiresAt !== undefined && message.expiresAt <= now()
+  return message.expiresAt !== undefined && message.expiresAt <= now(message.expiresAt)
     ? afterDeadline(job)
     : undefined;
 }

@@ -77,8 +77,8 @@ export interface Broker {
   canWatch(consumer: string): boolean;
   /** Which of these consumers have no connection. Rejects if that cannot be seen just now. */
   absent(consumers: readonly string[]): Promise<string[]>;
-  /** Redis's clock, which all deadlines use. */
-  now(): number;
+  /** Redis's clock, where a stored `pattern` is. Give a `deadline` to get the time to compare it with. */
+  now(pattern: string | undefined, deadline?: number): number;
   /** Whether a connection has failed and is not yet back. */
   readonly isDown: boolean;
   /** The ioredis client behind it. */

@@ -70,8 +70,8 @@ export class RedisBroker implements Broker {
     return findAbsent(this.connections, consumers);
   }
 
-  now(): number {
-    return this.connections.now();
+  now(pattern: string | undefined, deadline?: number): number {
+    return this.connections.now(pattern && this.connections.keys.queue(pattern), deadline);
   }
 
   unwrap(): unknown {

@@ -3,6 +3,10 @@ import type { Link, Redis } from './link.js';
 
 /** A slower answer says little about when Redis read its clock. */
 const SAMPLE_MS = 100;
+/** A smaller difference may be a slow answer. */
+const STEP_MS = 5000;
+/** Every process has seen a step by then. */
+const NOTICED_WITHIN_MS = 5000;
 
 async function askTime(redis: Redis): Promise<number> {
   const [seconds, microseconds] = await redis.time();
@@ -13,12 +17,35 @@ async function askInfo(redis: Redis): Promise<number> {
   return Number(/^server_time_usec:(\d+)/m.exec(await redis.info('server'))?.[1]) / 1000;
 }
 
-/** Redis's time, carried forward by the monotonic clock, which nobody can set. */
+/** A node's time, carried forward by the monotonic clock, which nobody can set. */
 export class Clock {
   private offsetMs: number | undefined;
+  private dateOffsetMs = 0;
+  /** The last step of the node's clock, and what that read just after it. */
+  private step = { byMs: 0, to: -Infinity };
 
-  now(): number {
-    return Math.round(performance.now() + (this.offsetMs ?? performance.timeOrigin));
+  /** Until its first sample, a node is taken to agree with `other`. */
+  constructor(other?: Clock) {
+    this.offsetMs = other?.offsetMs;
+    this.dateOffsetMs = other?.dateOffsetMs ?? 0;
+  }
+
+  get isSet(): boolean {
+    return this.offsetMs !== undefined;
+  }
+
+  /**
+   * Without a `deadline`, the time to count one from; with it, the time to compare it with. Around a
+   * step, both err towards a deadline that has not passed.
+   */
+  now(deadline?: number): number {
+    const now = Math.round(performance.now() + (this.offsetMs ?? performance.timeOrigin));
+    const { byMs, to } = this.step;
+    const goesByOldTime =
+      deadline === undefined
+        ? byMs < 0 && now < to + NOTICED_WITHIN_MS
+        : byMs > 0 && deadline <= to;
+    return goesByOldTime ? now - byMs : now;
   }
 
   /** Pub/Sub works for a user who may not ask the time, so a refusal is no failure. */
@@ -42,6 +69,12 @@ export class Clock {
     const agrees = readAfterMs >= 0 && readAfterMs <= tookMs;
     if (tookMs > SAMPLE_MS && agrees) return;
     // Counted from the question: the answer may have waited for a busy event loop.
-    this.offsetMs = time - askedAt - Math.min(tookMs, SAMPLE_MS) / 2;
+    const offsetMs = time - askedAt - Math.min(tookMs, SAMPLE_MS) / 2;
+    const dateOffsetMs = Date.now() - performance.now();
+    const byMs = Math.round(offsetMs - (this.offsetMs ?? offsetMs));
+    // If this machine's date has jumped as far, then it has slept, and the time has really passed.
+    const hasSlept = byMs > 0 && Math.abs(dateOffsetMs - this.dateOffsetMs - byMs) < STEP_MS;
+    if (Math.abs(byMs) > STEP_MS + tookMs && !hasSlept) this.step = { byMs, to: time };
+    [this.offsetMs, this.dateOffsetMs] = [offsetMs, dateOffsetMs];
   }
 }

@@ -29,7 +29,7 @@ export class Connections {
   private readonly dedicated = new Set<Link>();
   private readonly down = new Set<string>();
   private readonly beats = new Set<() => void>();
-  private readonly clock = new Clock();
+  private readonly clocks = new Map<string, Clock>();
   private heartbeat: NodeJS.Timeout | undefined;
   private connecting: Promise<void> | undefined;
   private isAwaited = false;
@@ -105,9 +105,9 @@ export class Connections {
     this.beats.add(beat);
   }
 
-  /** Redis's clock. Deadlines cross machines, whose own clocks may disagree. */
-  now(): number {
-    return this.clock.now();
+  /** The clock of the node that holds `key`. Deadlines cross machines, whose own clocks may disagree. */
+  now(key = '', deadline?: number): number {
+    return this.clockOf(this.topology.addressOf(key)).now(deadline);
   }
 
   unwrap(): Redis | Cluster {
@@ -147,11 +147,20 @@ export class Connections {
     const contacts = this.links().map(async (link) => {
       await link.ready();
       if (needed === 'service') await refuseUnlessServing(link, this.topology.isCluster);
-      await this.clock.sample(link);
+      await this.clockOf(link.address).sample(link);
     });
     await Promise.any(contacts).catch((failures: unknown) => {
       throw (failures as AggregateError).errors[0];
     });
+  }
+
+  private clockOf(address: string): Clock {
+    let clock = this.clocks.get(address);
+    if (clock === undefined) {
+      clock = new Clock([...this.clocks.values()].find(({ isSet }) => isSet));
+      this.clocks.set(address, clock);
+    }
+    return clock;
   }
 
   private createLink(address: string, blockMs: number, listener: LinkListener): Link {
@@ -196,7 +205,7 @@ export class Connections {
     const primaries = this.topology.primaries();
     for (const [address, link] of this.shared) {
       if (link.isReady) {
-        this.clock.sample(link).catch(ignore);
+        this.clockOf(address).sample(link).catch(ignore);
       } else if (!primaries.includes(address)) {
         this.shared.delete(address);
         this.markUp(address);

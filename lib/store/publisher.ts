@@ -136,7 +136,7 @@ export class StoredPublisher implements Publisher {
   private encode({ messages, sequence, after }: Batch): EncodedBatch {
     const { source, settings } = this;
     const { inbox } = this.shared;
-    const now = this.connections.now();
+    const now = this.connections.now(this.key);
     const values: Field[] = [];
     const ownIds: string[] = [];
     let [forms, largest] = ['', 0];

@@ -67,9 +67,10 @@ end
 function take.fromSource(group, taken, budget)
   local reads, entries, hasMore = taken.reads, taken.entries, true
   while hasMore and not budget.isSpent() do
-    local bytesBefore, read = budget.bytesLeft(), nil
-    read, hasMore = reader.take(group, budget)
+    local bytesBefore = budget.bytesLeft()
+    local read, mayHaveMore = reader.take(group, budget)
     local fitting = #read
+    hasMore = mayHaveMore
     if fitting > 0 then
       -- Packed at once, so that the tables are collected while they are still in the cache.
       local isSmall = bytesBefore - budget.bytesLeft() <= fitting * MAX_PACKED_BYTES_EACH

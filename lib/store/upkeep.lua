@@ -51,6 +51,7 @@ return function(keys, args)
 
   if request.isInDoubt then
     reader.verify(group)
+    require('store/lane-names').review(group)
   end
   if #held.refs > 0 then
     summary.lostRefs = reader.renew(group, held.refs)

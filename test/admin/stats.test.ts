@@ -74,6 +74,7 @@ describe.each(['streams', 'list'] as const)('stats on %s', (mode) => {
 });
 
 test('one admin serves patterns of both modes, and only those of its prefix', async () => {
+  await world.redis.client.config('RESETSTAT');
   await emitAll(world.client({ mode: 'list' }), 'b', [1]);
   await emitAll(world.client(), 'a', [1]);
   await emitAll(world.client({ prefix: 'other:' }), 'c', [1]);

@@ -147,7 +147,7 @@ inModes(STORED_MODES, (world) => {
     expect(letters.map(({ error }) => error.message)).toEqual(
       [/not valid JSON/, /not UTF-8/, /maxMessageBytes/].map((text) => expect.stringMatching(text)),
     );
-    const bodies = await client.hvalsBuffer('mq:{order}:g:test:dead:bodies');
+    const bodies = await client.hvalsBuffer('mq:{order}:g:test:dead:letters');
     for (const raw of ['{"card":', binary, large]) {
       expect(bodies.filter((body) => body.includes(raw))).toHaveLength(1);
     }

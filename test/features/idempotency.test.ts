@@ -52,7 +52,7 @@ describe.each(STORED_MODES)('idempotency on %s', (mode) => {
       { orderId: 7, name: 'copy' },
       { orderId: 8, name: 'other' },
     ]);
-    await until(() => world.redis.client.zcard('mq:{job}:g:test:schedule'));
+    await until(() => world.redis.client.zcard('mq:{job}:g:test:retries'));
     expect(await started.count(2)).toEqual(['first', 'other']);
     gate.reject(new Error('the first fails'));
     expect((await started.count(3))[2]).toBe('copy');

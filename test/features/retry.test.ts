@@ -158,7 +158,7 @@ inModes(STORED_MODES, (world) => {
     expect(reasons).toEqual(['TIMEOUT', 'TIMEOUT']);
   });
 
-  test.each(['dead', 'dead:bodies'])(
+  test.each(['dead:pages', 'dead:letters', 'dead:errors'])(
     'a message stays owed when another type of value is in the way of its %s key',
     async (suffix) => {
       await world.redis.client.set(`mq:{order}:g:test:${suffix}`, 'in the way');

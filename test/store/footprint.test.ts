@@ -1,11 +1,11 @@
 import { expect } from '@jest/globals';
 import {
   expectStats,
-  fail,
   named,
   onEvent,
   QUEUE,
   range,
+  record,
   Recorder,
   scenario,
   until,
@@ -15,6 +15,15 @@ import type { Harness } from '../support/index.js';
 const MIB = 2 ** 20;
 const PAYLOAD = 'x'.repeat(100);
 const VOLATILE = { redis: { args: ['--maxmemory', '16mb', '--maxmemory-policy', 'volatile-lru'] } };
+
+// Jest takes milliseconds to write out a stack, so the errors here share one.
+const { stack } = new Error('down');
+const errorOf = (message: string) => ({
+  name: 'Error',
+  message,
+  stack: stack!.replace('down', message),
+});
+const fail = () => Promise.reject(errorOf('down'));
 
 const used = async ({ redis }: Harness) => Number(await redis.info('used_memory'));
 
@@ -54,13 +63,13 @@ scenario(
       error: { message: 'down', stack: expect.stringMatching(/^Error: down\n +at /) },
     });
 
-    expect(await world.operator.discard(QUEUE)).toBe(count);
+    expect(await world.operator.discard({ ...QUEUE, all: true })).toBe(count);
     expect(await world.redis.client.keys('*dead*')).toEqual([]);
   },
 );
 
 const FAILING = {
-  retried: { retry: { attempts: 1000, initialMs: 500, maxMs: 500 } },
+  retried: { retry: { attempts: 1000, initialMs: 5000, maxMs: 5000 } },
   'dead at once': { retry: { attempts: 1 } },
   ordered: { ordered: { by: 'n' }, retry: { attempts: 1000, initialMs: 500, maxMs: 500 } },
 } as const;
@@ -75,12 +84,12 @@ for (const [kind, extras] of Object.entries(FAILING)) {
         await world.emitJobs(range(count / 20).map((n) => ({ n: part * 1000 + n, padding })));
       // Another group keeps the stream from being trimmed.
       if (world.mode === 'streams') await client.xgroup('CREATE', 'job', 'idle', '0');
-      const limit = (await used(world)) + 2 * MIB;
+      const limit = (await used(world)) + MIB;
       await client.config('SET', 'maxmemory', limit);
       const finished = new Set<number>();
       let isBroken = true;
       const handle = ({ n }: { n: number }) => {
-        if (isBroken) throw new Error(`order ${n} failed`);
+        if (isBroken) return Promise.reject(errorOf(`order ${n} failed`));
         finished.add(n);
       };
       await world.serve([onEvent('job', handle, extras)]);
@@ -105,7 +114,15 @@ for (const extras of [{}, { ordered: true }] as const) {
       const options = { maxMessageBytes: 8 * MIB };
       const client = world.client(options);
       await world.emitJobs(range(200), client);
-      for (const _ of range(32)) await world.emitJobs(['x'.repeat(4 * MIB)], client);
+      for (const n of range(32))
+        await world.emitJobs(
+          [
+            record('x'.repeat(4 * MIB))
+              .setKey(`key${n}`)
+              .build(),
+          ],
+          client,
+        );
       const before = await used(world);
       const runs = new Recorder();
       await world.serve([onEvent('job', () => runs.push(1), extras)], options);
@@ -179,12 +196,16 @@ scenario(
   async (world) => {
     await world.consume();
     for (const _ of range(100)) await world.emitJobs(['x'.repeat(100_000)]);
-    await until(async () => (await world.redis.client.xlen('job')) < 50);
+    await world.drained();
+    await world.redis.client.config('SET', 'maxmemory', Math.round((await used(world)) * 1.2));
+    await until(
+      async () => (await world.emitJobs([0])) && (await world.redis.client.xlen('job')) < 50,
+    );
     await until(() =>
       world.serverLogs.items.some((line) => /history of "job" goes early/.test(line)),
     );
   },
-  { modes: ['streams'], redis: { args: ['--maxmemory', '16mb'] } },
+  { modes: ['streams'] },
 );
 
 scenario(

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { LAYOUT } from '../../lib/wire/layout.js';
-import { linked, World } from '../support/index.js';
+import { linked, range, World } from '../support/index.js';
 
 const world = new World();
 let groups = 0;
@@ -29,12 +29,11 @@ function openGroup() {
     run,
     laneKey: (name: string) => groupBase + LAYOUT.lane + name,
     ready: () => client.lrange(groupBase + LAYOUT.ready, 0, -1),
-    retries: () => client.zrange(groupBase + LAYOUT.retries, '0', '-1'),
     count: async () => Number(await client.hget(groupBase + LAYOUT.state, 'lined')),
-    append: (records: { lane: string; ref: string; delayMs?: number }[]) =>
+    append: (records: { lane: string; ref: string }[]) =>
       run(
         `for _, one in ipairs(given) do
-          lanes.append(one.lane, lanes.packRecord(one.ref, 0, 0, 'payload'), one.delayMs or 0)
+          lanes.append(group, one.lane, lanes.packRecord(one.ref, 0, 0, 'payload'))
         end
         lanes.commit(group)`,
         records,
@@ -54,10 +53,7 @@ function openGroup() {
 }
 
 test('however appends are spread over scripts, each lane keeps its order and is named once', async () => {
-  const append = fc.record({
-    lane: fc.constantFrom('ka', 'kb', 'kc'),
-    delayMs: fc.constantFrom(0, 60_000),
-  });
+  const append = fc.record({ lane: fc.constantFrom('ka', 'kb', 'kc') });
   await fc.assert(
     fc.asyncProperty(fc.array(fc.array(append), { maxLength: 4 }), async (scripts) => {
       const group = openGroup();
@@ -69,15 +65,12 @@ test('however appends are spread over scripts, each lane keeps its order and is 
 
       const all = numbered.flat();
       const firsts = all.filter((one) => all.find(({ lane }) => lane === one.lane) === one);
-      const namesOf = (delayMs: number) =>
-        firsts.filter((one) => one.delayMs === delayMs).map(({ lane }) => lane);
       for (const { lane } of firsts) {
         expect(await group.read(lane)).toEqual(
           all.filter((one) => one.lane === lane).map(({ ref }) => [ref]),
         );
       }
-      expect(await group.ready()).toEqual(namesOf(0));
-      expect((await group.retries()).sort()).toEqual(namesOf(60_000).sort());
+      expect(await group.ready()).toEqual(firsts.map(({ lane }) => lane));
       expect(await group.count()).toBe(all.length);
     }),
     { seed: 13, numRuns: 60 },
@@ -94,27 +87,58 @@ test('a record keeps its counts, its note and every byte of its fields', async (
 test('removing records counts them off, and the last takes the lane with it', async () => {
   const group = openGroup();
   await group.append(['1-0', '2-0', '3-0'].map((ref) => ({ lane: 'ka', ref })));
-  const remove = `local isUsedUp = lanes.removeFirst(group, 'ka', given)
+  const remove = `local isUsedUp = lanes.remove(group, 'ka', lanes.firstRecords(group, 'ka', given), 0)
     lanes.commit(group)
-    return { isUsedUp and 'used up' or 'has more', (lanes.headRef(group, 'ka')) }`;
-  expect(await group.run(remove, 2)).toEqual(['has more', '3-0']);
+    return isUsedUp and 'used up' or 'has more'`;
+  expect(await group.run(remove, 2)).toBe('has more');
+  expect(await group.read('ka')).toEqual([['3-0']]);
   expect(await group.count()).toBe(1);
-  expect(await group.run(remove, 1)).toEqual(['used up', null]);
+  expect(await group.run(remove, 1)).toBe('used up');
   expect(await group.count()).toBe(0);
 });
 
-test('a note reaches its own follower, past one that has none', async () => {
-  const group = openGroup();
-  await group.append(['1-0', '2-0', '3-0'].map((ref) => ({ lane: 'ka', ref })));
-  await group.run(`lanes.annotateFollowers(group, 'ka', 2, given)`, { '3-0': 'noted' });
-  expect(await group.read('ka')).toEqual([['1-0'], ['2-0'], ['3-0', 'noted']]);
-});
+test.each(['+lrem', '-lrem'])(
+  'with %s, a list changes at its front as an array does',
+  async (rule) => {
+    const { client } = world.redis;
+    await client.acl('SETUSER', 'default', rule);
+    world.defer(() => client.acl('SETUSER', 'default', '+lrem'));
+    const change = fc.record({
+      length: fc.integer({ min: 1, max: 12 }),
+      skipped: fc.nat(4),
+      changed: fc.array(fc.boolean(), { minLength: 1, maxLength: 12 }),
+    });
+    await fc.assert(
+      fc.asyncProperty(change, async ({ length, skipped, changed }) => {
+        const [group, key] = [openGroup(), `list:${groups}`];
+        const items = range(length + skipped).map(String);
+        const old = items.slice(0, changed.length);
+        const given = old.map((item, index) => (changed[index] ? `${item}'` : item));
+        const expected = items.toSpliced(0, old.length, ...given);
+        const removed = expected.slice(skipped, skipped + changed.length);
+        await client.rpush(key, ...items);
 
-test('only the lanes that are due wake', async () => {
+        const call = `return require('store/items')[given[1]](group, given[2], given[3], given[4])`;
+        await group.run(call, ['replaceFirst', key, old, given]);
+        expect(await client.lrange(key, 0, -1)).toEqual(expected);
+        await group.run(call, ['remove', key, removed, skipped]);
+        expect(await client.lrange(key, 0, -1)).toEqual(
+          expected.toSpliced(skipped, removed.length),
+        );
+      }),
+      { seed: 14, numRuns: 60 },
+    );
+  },
+);
+
+test('only the retries that are due get a lane, and no more than enough', async () => {
   const group = openGroup();
-  await group.append(['ma', 'mb'].map((lane) => ({ lane, ref: '1-0', delayMs: 60_000 })));
-  await group.run(`redis.call('ZADD', group.retriesKey, 1, 'mb') lanes.wakeDue(group)`);
-  expect([await group.ready(), await group.retries()]).toEqual([['mb'], ['ma']]);
+  await group.run(`for number = 1, 4 do
+      local record = lanes.packRecord(number .. '-0', 1, 0, 'payload')
+      redis.call('ZADD', group.retriesKey, number == 1 and 9e12 or number, record)
+    end
+    require('store/wake')(group, 2, 1000)`);
+  expect([await group.ready(), await group.read('m2-0')]).toEqual([['m2-0', 'm3-0'], [['2-0']]]);
 });
 
 test('when Redis refuses one lane, those before it are still named and counted', async () => {
