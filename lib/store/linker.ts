@@ -15,10 +15,12 @@ export interface Links {
 const REQUIRE = /\brequire\('([^']+)'\)/g;
 const COMMENT_OR_INDENT = /^\s*--.*\r?\n|^[ \t]+/gm;
 
+/** Dragonfly refuses the keys that a script makes itself unless this is its first line. To Redis it is a comment. */
+const FLAGS = '--!df flags=allow-undeclared-keys';
+
 /** Redis makes a script's functions anew on every call, so a module's are made only when it is required. */
-const scriptOf = (
-  bodies: readonly string[],
-): string => `local loaded = { ${bodies.map(() => 'false').join()} }
+const scriptOf = (bodies: readonly string[]): string => `${FLAGS}
+local loaded = { ${bodies.map(() => 'false').join()} }
 local function require(number)
 if not loaded[number] then
 ${bodies.map((body, index) => `if number == ${index + 1} then loaded[number] = (function()\n${body}\nend)()`).join('\nelse')} end
