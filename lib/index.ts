@@ -18,6 +18,7 @@ export type {
   RedisMqConfirmOptions,
   RedisMqConnection,
   RedisMqConsumeOptions,
+  RedisMqCredentials,
   RedisMqHandlerOptions,
   RedisMqMode,
   RedisMqRecordOptions,

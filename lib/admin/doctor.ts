@@ -1,7 +1,8 @@
 import { hasCode, messageOf, quote } from '../core/errors.js';
 import { STALL_FIX } from '../core/stall.js';
 import { findObstacle } from '../modes/probe.js';
-import { mayEvict, readMemory } from '../redis/memory.js';
+import { evictable, UNKNOWN_POLICY_FIX } from '../redis/eviction.js';
+import { readMemory } from '../redis/memory.js';
 import type { MemoryInfo } from '../redis/memory.js';
 import type { AdminStore } from '../store/admin-store.js';
 import type { StoredModeName } from './survey.js';
@@ -53,17 +54,18 @@ async function examineNode(store: AdminStore, subject: string): Promise<RedisMqF
       { check: 'version', subject, ...judgeVersion(field) },
       { check: 'persistence', subject, ...judgePersistence(field) },
     ];
-    if (memory === undefined) return findings;
-    return findings.concat(
-      { check: 'eviction', subject, ...judgeEviction(memory) },
-      { check: 'memory', subject, ...judgeMemory(memory) },
-    );
+    findings.push({ check: 'eviction', subject, ...judgeEviction(memory) });
+    if (memory) findings.push({ check: 'memory', subject, ...judgeMemory(memory) });
+    return findings;
   } catch (error) {
     if (!hasCode(error, 'FORBIDDEN')) {
       return [{ check: 'version', subject, ...problem('It cannot be asked.', messageOf(error)) }];
     }
-    const message = 'INFO is forbidden, so version, persistence and eviction are unchecked.';
-    return [{ check: 'acl', subject, ...warning(message, 'Add +info to this user.') }];
+    const message = 'INFO is forbidden, so version, persistence and memory are unchecked.';
+    return [
+      { check: 'acl', subject, ...warning(message, 'Add +info to this user.') },
+      { check: 'eviction', subject, ...judgeEviction(undefined) },
+    ];
   }
 }
 
@@ -91,15 +93,20 @@ function judgePersistence(field: Field): Verdict {
   );
 }
 
-function judgeEviction(memory: MemoryInfo): Verdict {
-  const fix = 'Run CONFIG SET maxmemory-policy noeviction, and put the same in redis.conf.';
-  if (mayEvict(memory)) return problem(`Policy ${memory.policy} may evict whole queues.`, fix);
-  if (memory.maxBytes === 0 || memory.policy === 'noeviction') return ok('Nothing is evicted.');
-  return warning(`Policy ${memory.policy} may evict replies and deduplication records.`, fix);
+function judgeEviction(memory: MemoryInfo | undefined): Verdict {
+  const fix = "Set maxmemory-policy to noeviction, in redis.conf or the host's settings.";
+  const policy = `Policy ${memory?.policy ?? ''}`;
+  return {
+    none: ok('Nothing is evicted.'),
+    expiring: warning(`${policy} may evict waiting replies and the receipts of emits.`, fix),
+    any: problem(`${policy} may evict whole queues.`, fix),
+    unknown: warning('The eviction policy is unknown: INFO does not show it.', UNKNOWN_POLICY_FIX),
+  }[evictable(memory)];
 }
 
-function judgeMemory({ usedBytes, maxBytes }: MemoryInfo): Verdict {
+function judgeMemory({ usedBytes, maxBytes, isLimitHidden }: MemoryInfo): Verdict {
   const mib = (bytes: number): string => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+  if (isLimitHidden) return ok(`${mib(usedBytes)} used. Redis does not tell its limit.`);
   if (maxBytes === 0) return ok(`${mib(usedBytes)} used, with no limit.`);
   const used = `${mib(usedBytes)} of ${mib(maxBytes)} used`;
   const fix = 'Raise maxmemory, let consumers catch up, or remove abandoned groups.';

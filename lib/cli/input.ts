@@ -1,8 +1,8 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
+import type { Readable } from 'node:stream';
 import { messageOf, quote } from '../core/errors.js';
 import { Failure } from './failure.js';
-import type { Host } from './session.js';
 
 /** All input is held, so that it can be checked first. V8's longest string is twice this. */
 const MAX_INPUT_MIB = 256;
@@ -15,7 +15,7 @@ const PROBLEM_OF_CODE: Partial<Record<string, string>> = {
 };
 
 /** The text of a file, or of stdin for "-", without a byte order mark. */
-export async function readText(path: string, { stdin }: Host): Promise<string> {
+export async function readText(path: string, { stdin }: { stdin: Readable }): Promise<string> {
   const name = path === '-' ? 'The input' : `File ${quote(path)}`;
   try {
     if (path !== '-') refuseTooLarge((await stat(path)).size, name);

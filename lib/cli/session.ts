@@ -3,6 +3,7 @@ import { createInterface } from 'node:readline';
 import type { Readable, Writable } from 'node:stream';
 import type { RedisMqAdminOptions, RedisMqPattern, RedisMqQueueRef } from '../core/admin-types.js';
 import { RedisMqAdmin } from '../nest/admin.js';
+import { readAuthorities } from './authorities.js';
 import { connectionOf } from './connection.js';
 import type { ConnectionFlags } from './connection.js';
 import { Failure } from './failure.js';
@@ -28,6 +29,7 @@ export interface GlobalFlags extends ConnectionFlags {
 /** What a command works with: the admin, and a terminal on which users' text does nothing. */
 export class Session {
   private opened: RedisMqAdmin | undefined;
+  private authorities: string[] | undefined;
 
   constructor(
     readonly host: Host,
@@ -42,7 +44,7 @@ export class Session {
   get options(): RedisMqAdminOptions {
     const flags = this.readFlags();
     return {
-      connection: connectionOf(flags, this.host.env),
+      connection: connectionOf(flags, this.host.env, this.authorities),
       prefix: flags.prefix ?? this.host.env.REDIS_MQ_PREFIX,
       timeoutMs: flags.timeout,
       // At a terminal, a Redis that does not answer is likely a wrong address.
@@ -52,6 +54,12 @@ export class Session {
 
   get admin(): RedisMqAdmin {
     return (this.opened ??= new RedisMqAdmin(this.options));
+  }
+
+  /** Reads the files that the global flags name. */
+  async prepare(): Promise<void> {
+    const { ca } = this.readFlags();
+    if (ca !== undefined) this.authorities = await readAuthorities(ca, this.host);
   }
 
   /** Writes a result to stdout: `value` with `--json`, and otherwise what `describe` gives. */

@@ -69,8 +69,7 @@ function clusterOf(
   // ioredis would use a node's login for that node alone, and fail on the ones that it discovers.
   const { host, port, ...ofFirstNode } = nodes[0] ?? {};
   const options = { ...shared, ...ofFirstNode, ...withoutUnset(shared) };
-  const seeds = nodes.map((node) => (options.tls ? { ...node, tls: options.tls } : node));
-  return { options, cluster: { template, nodes: seeds, settings } };
+  return { options, cluster: { template, nodes, settings } };
 }
 
 const withoutUnset = (options: NodeOptions): NodeOptions =>

@@ -56,11 +56,24 @@ export class RedisMqError extends Error {
   }
 }
 
+/** An outage with a cause that someone may have to remove, unlike a Redis that is just away. */
+export class Refusal extends RedisMqError {
+  constructor(message: string, cause?: unknown) {
+    super('UNAVAILABLE', message, cause);
+  }
+}
+
+export const isRefusal = (error: RedisMqError): boolean =>
+  error instanceof Refusal || error.code !== 'UNAVAILABLE';
+
 export const invalidMessage = (problem: string): RedisMqError =>
   new RedisMqError('INVALID_MESSAGE', problem);
 
 export const connectionClosed = (): RedisMqError =>
   new RedisMqError('CLOSED', 'The connection was closed.');
+
+/** Stands in the message of every error that a TLS certificate causes. */
+export const CERTIFICATE_REFUSED = 'a TLS certificate was refused';
 
 export function hasCode(error: unknown, code: RedisMqErrorCode): error is RedisMqError {
   return error instanceof RedisMqError && error.code === code;

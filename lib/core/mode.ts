@@ -9,6 +9,9 @@ import type { ProducerSettings, QueueSettings } from './settings.js';
 /** How many batches a producer may have unconfirmed on one pattern. */
 export const BATCH_WINDOW = 8;
 
+/** How many values one command may carry. Hosts limit a command's arguments, some to 3,999. */
+export const MAX_ARGUMENTS = 1000;
+
 export interface Batch {
   readonly messages: readonly Outgoing[];
   readonly sequence: number;
@@ -81,6 +84,8 @@ export interface Broker {
   now(): number;
   /** Whether a connection has failed and is not yet back. */
   readonly isDown: boolean;
+  /** Why one of its connections cannot be used just now, if that is known. */
+  readonly obstacle: RedisMqError | undefined;
   /** The ioredis client behind it. */
   unwrap(): unknown;
   close(): Promise<void>;

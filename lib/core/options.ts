@@ -7,6 +7,15 @@ export type RedisMqMode = 'streams' | 'list' | 'pubsub';
  */
 export type RedisMqConnection = string | object;
 
+/** What the function in `credentials` gives. */
+export interface RedisMqCredentials {
+  /** @defaultValue the user in `connection` */
+  username?: string | undefined;
+  password: string;
+  /** A Date, or milliseconds since 1970. Open connections log in anew before then. */
+  expiresAt?: Date | number | undefined;
+}
+
 /** A number, or its text as the environment gives it. */
 export type Numeric = number | string;
 
@@ -18,6 +27,11 @@ export type RetryRule = (error: any) => boolean;
 export interface RedisMqCommonOptions {
   /** @defaultValue `'redis://127.0.0.1:6379'` */
   connection?: RedisMqConnection | undefined;
+  /**
+   * For a password that changes, such as a token. It is asked at every connect, and before `expiresAt`.
+   * @defaultValue the login in `connection`
+   */
+  credentials?: (() => RedisMqCredentials | Promise<RedisMqCredentials>) | undefined;
   /** @defaultValue `'streams'` */
   mode?: RedisMqMode | undefined;
   /**
@@ -46,7 +60,7 @@ export interface RedisMqCommonOptions {
    */
   maxMessageBytes?: Numeric | undefined;
   /**
-   * Accept a Redis that may evict any key (`maxmemory` with an `allkeys-*` policy).
+   * Accept a Redis that may evict any key: one with an `allkeys-*` policy, or a host's own.
    * @defaultValue `false`
    */
   allowEviction?: boolean | undefined;

@@ -1,9 +1,10 @@
 // Options as the code uses them: checked, and with their defaults. setup/ makes them.
 import type { PublishExtension } from './extensions.js';
-import type { RedisMqConnection, RedisMqMode } from './options.js';
+import type { RedisMqCommonOptions, RedisMqConnection, RedisMqMode } from './options.js';
 
 export interface CommonSettings {
   connection: RedisMqConnection;
+  credentials: RedisMqCommonOptions['credentials'];
   /** `mode`, then its fallbacks. */
   modes: readonly [RedisMqMode, ...RedisMqMode[]];
   prefix: string;

@@ -94,8 +94,8 @@ export class RedisMqHealthIndicator {
   }
 }
 
-function readProblems({ status, queues }: RedisMqServerState): string[] {
-  if (status === 'reconnecting') return ['The connection to Redis is lost.'];
+function readProblems({ status, error: cause, queues }: RedisMqServerState): string[] {
+  if (status === 'reconnecting') return ['The connection to Redis is lost.'].concat(cause ?? []);
   if (status === 'disconnected') return ['The server is not listening.'];
   return queues.flatMap(({ pattern, error, stalledForMs }) => {
     if (error !== undefined) return `${quote(pattern)} cannot be read. ${error}`;

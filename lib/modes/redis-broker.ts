@@ -3,8 +3,8 @@ import type { Broker, Mode } from '../core/mode.js';
 import type { RedisMqMode } from '../core/options.js';
 import type { CommonSettings } from '../core/settings.js';
 import type { Connections } from '../redis/connections.js';
+import { refuseEviction } from '../redis/eviction.js';
 import { isWorthWaiting } from '../redis/failures.js';
-import { refuseEviction } from '../redis/memory.js';
 import { reportPersistence } from '../redis/persistence.js';
 import { findAbsent, isWatchable } from '../redis/presence.js';
 import { agreeOnMode, disagreement } from './agreement.js';
@@ -22,7 +22,8 @@ interface Choice {
 export class RedisBroker implements Broker {
   private readonly choices = new Map<Role, Promise<Choice>>();
   private readonly modes = new Map<RedisMqMode, Mode>();
-  private isVetted = false;
+  /** The nodes whose eviction policy has been accepted. */
+  private readonly vetted = new Set<string>();
   private startEndsAt = -Infinity;
 
   constructor(
@@ -33,6 +34,10 @@ export class RedisBroker implements Broker {
 
   get isDown(): boolean {
     return this.connections.isDown;
+  }
+
+  get obstacle(): RedisMqError | undefined {
+    return this.connections.obstacle;
   }
 
   get address(): string {
@@ -90,11 +95,14 @@ export class RedisBroker implements Broker {
   private async attempt(): Promise<void> {
     await this.connections.connect();
     const { allowEviction, modes } = this.settings;
-    if (this.isVetted || allowEviction || modes[0] === 'pubsub') return;
-    const links = this.connections.links();
-    await Promise.allSettled(links.map((link) => link.ready()));
-    await Promise.all(links.filter((link) => link.isReady).map(refuseEviction));
-    this.isVetted = true;
+    if (allowEviction || modes[0] === 'pubsub') return;
+    const { connections, vetted } = this;
+    const links = connections.links().filter(({ address }) => !vetted.has(address));
+    // A node that is down is waited for only once, and looked at when a later pattern finds it up.
+    if (vetted.size === 0) await Promise.allSettled(links.map((link) => link.ready()));
+    const reached = links.filter((link) => link.isReady);
+    await Promise.all(reached.map((link) => refuseEviction(link, connections.reporting.log)));
+    for (const { address } of reached) vetted.add(address);
   }
 
   private async findMode(pattern: string, role: Role): Promise<Mode> {

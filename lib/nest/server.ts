@@ -70,6 +70,8 @@ export interface RedisMqServerOptions extends RedisMqCommonOptions, RedisMqConsu
 /** What {@link RedisMqServer.getState} returns. */
 export interface RedisMqServerState {
   status: RedisMqStatus;
+  /** Why it is reconnecting. */
+  error?: string;
   /** Each pattern that is consumed. */
   queues: {
     pattern: string;
@@ -187,7 +189,9 @@ export class RedisMqServer
       error: failure?.message,
       stalledForMs: executor.stalledForMs,
     }));
-    return { status: this.currentStatus, queues };
+    const { currentStatus: status } = this;
+    const obstacle = status === 'reconnecting' ? this.consumer?.broker.obstacle : undefined;
+    return { status, ...(obstacle && { error: obstacle.message }), queues };
   }
 
   /** Wraps each handler call. The hook must call `done`, which resolves when the handlers have ended. */

@@ -34,11 +34,17 @@ export class Producer {
         refuseUnmet(mode, pattern, settings.confirm ? [NEEDS_CONFIRM] : []);
         return { mode, publisher: mode.openPublisher(pattern, settings, onReply) };
       },
+      obstacle: () => broker.obstacle,
       release: ({ message }) => {
         this.bufferedBytes -= message.bytes + BYTES_PER_ENTRY;
         if (this.bufferedBytes === 0) this.flushed.check();
       },
     };
+  }
+
+  /** Why one of its connections cannot be used just now. */
+  get obstacle(): RedisMqError | undefined {
+    return this.broker.obstacle;
   }
 
   /** Throws if there is no room; all else goes to the listener. */
@@ -101,7 +107,7 @@ export class Producer {
       'BUFFER_FULL',
       `The message was not sent: ${this.bufferedBytes} bytes already wait for Redis, which ` +
         `${isFlowing ? 'cannot keep up' : 'is unavailable'}. Wait for earlier messages to be ` +
-        'confirmed, or raise "maxBufferBytes".',
+        `confirmed, or raise "maxBufferBytes".${this.obstacle ? ` ${this.obstacle.message}` : ''}`,
     );
   }
 

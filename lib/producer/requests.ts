@@ -1,4 +1,4 @@
-import { quote, RedisMqError } from '../core/errors.js';
+import { isRefusal, quote, RedisMqError } from '../core/errors.js';
 import type { IncomingReply, Outgoing } from '../core/message.js';
 import { randomName } from '../core/names.js';
 import type { Need } from '../core/needs.js';
@@ -141,12 +141,22 @@ export class Requests {
         this.expiry.within(leftMs);
         return;
       }
-      const problem =
-        call.responder === undefined
-          ? 'got no reply. Check that a service with a @MessagePattern for it is running'
-          : 'was not answered in full. Raise "timeoutMs" for long replies';
-      const message = `After ${this.timeoutMs} ms, the request to ${quote(call.pattern)} ${problem}.`;
-      this.pass(call, { err: new RedisMqError('TIMEOUT', message) });
+      this.pass(call, { err: this.lateError(call) });
     }
+  }
+
+  private lateError({ pattern, responder }: Call): RedisMqError {
+    const { obstacle } = this.producer;
+    const [problem, usualFix] =
+      responder === undefined
+        ? ['got no reply', 'Check that a service with a @MessagePattern for it is running.']
+        : ['was not answered in full', 'Raise "timeoutMs" for long replies.'];
+    // A node that is merely away may have nothing to do with this request.
+    const advice = [obstacle?.message, obstacle && isRefusal(obstacle) ? undefined : usualFix];
+    return new RedisMqError(
+      'TIMEOUT',
+      `After ${this.timeoutMs} ms, the request to ${quote(pattern)} ${problem}. ${advice.filter(Boolean).join(' ')}`,
+      obstacle,
+    );
   }
 }

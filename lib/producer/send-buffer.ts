@@ -1,7 +1,7 @@
 import Denque from 'denque';
-import { hasCode, quote, RedisMqError } from '../core/errors.js';
+import { hasCode, isRefusal, quote, RedisMqError } from '../core/errors.js';
 import type { Outgoing } from '../core/message.js';
-import { BATCH_WINDOW } from '../core/mode.js';
+import { BATCH_WINDOW, MAX_ARGUMENTS } from '../core/mode.js';
 import { refuseUnmet } from '../core/needs.js';
 import type { Batch, Mode, Publisher } from '../core/mode.js';
 import type { Need } from '../core/needs.js';
@@ -43,6 +43,8 @@ export interface Opened {
 
 export interface BufferOwner {
   open(pattern: string): Promise<Opened>;
+  /** Why a connection cannot be used just now. */
+  obstacle(): RedisMqError | undefined;
   /** The entry no longer takes up memory. */
   release(entry: Buffered): void;
 }
@@ -170,9 +172,16 @@ export class SendBuffer {
 
   private pack({ mode, publisher }: Opened): UnconfirmedBatch {
     const entries: Buffered[] = [];
-    for (let bytes = 0; entries.length < MAX_BATCH && bytes < MAX_BATCH_BYTES;) {
+    for (let bytes = 0, values = 0; entries.length < MAX_BATCH && bytes < MAX_BATCH_BYTES;) {
       const entry = this.queued.shift();
       if (entry === undefined) break;
+      const { body } = entry.message;
+      // A flat entry's fields and their count, or a payload and its meta.
+      values += Array.isArray(body) ? body.length + 1 : 2;
+      if (values > MAX_ARGUMENTS && entries.length > 0) {
+        this.queued.unshift(entry);
+        break;
+      }
       try {
         if (entry.needs) refuseUnmet(mode, this.pattern, entry.needs);
         publisher.check(entry.message);
@@ -244,7 +253,7 @@ export class SendBuffer {
   }
 
   private expire(now: number): void {
-    const cause = now === Infinity ? new Error('The client was closed.') : this.obstacle;
+    const cause = now === Infinity ? new Error('The client was closed.') : this.likeliestCause();
     const unconfirmed = this.lateError(true, cause);
     let next = Infinity;
     for (const batch of this.batches) {
@@ -258,6 +267,11 @@ export class SendBuffer {
     this.dropQueued(now, this.lateError(false, cause));
     next = Math.min(next, this.queued.peekFront()?.deadline ?? Infinity);
     if (next !== Infinity) this.expiry.within(next - performance.now());
+  }
+
+  private likeliestCause(): Error | undefined {
+    const general = this.owner.obstacle();
+    return general && isRefusal(general) ? general : (this.obstacle ?? general);
   }
 
   private lateError(wasSent: boolean, cause: Error | undefined): RedisMqError {

@@ -5,6 +5,7 @@ import type { Link } from './link.js';
 
 /** How long one command blocks. A read that has an end lets a silent network drop be noticed. */
 export const BLOCK_MS = 4000;
+const MIN_BLOCK_MS = 100;
 
 /** A connection for blocking commands on one key's slot. It opens on first use and follows the slot. */
 export class BlockingLink {
@@ -24,6 +25,12 @@ export class BlockingLink {
       this.link = this.connections.openLink(address, BLOCK_MS);
     }
     return this.link.use(commands, pattern);
+  }
+
+  /** For how long `count` commands in a row may block in all, which must not hold up a new login. */
+  blockMs(count: number = 1): number {
+    const freeMs = Math.ceil(this.link?.msUntilRenewal ?? Infinity);
+    return Math.min(Math.max(freeMs, MIN_BLOCK_MS), count * BLOCK_MS);
   }
 
   async close(): Promise<void> {

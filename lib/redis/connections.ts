@@ -1,15 +1,20 @@
 import type { Cluster, Redis } from 'ioredis';
-import { connectionClosed, hasCode } from '../core/errors.js';
+import { destinationOf } from '../core/connection.js';
+import { connectionClosed, hasCode, isRefusal, Refusal } from '../core/errors.js';
 import type { RedisMqError } from '../core/errors.js';
 import type { RedisMqStatus, Reporting } from '../core/events.js';
 import type { CommonSettings } from '../core/settings.js';
 import { ignore, retryWhileUnavailable } from '../core/timing.js';
+import { Clients } from './clients.js';
 import { Clock } from './clock.js';
-import { isWorthWaiting } from './failures.js';
+import { Credentials } from './credentials.js';
+import { isWorthWaiting, refusalOfRedirect } from './failures.js';
+import { countsLastTag } from './hashing.js';
 import { Keys } from '../wire/keys.js';
 import { Link } from './link.js';
 import type { LinkListener } from './link.js';
-import { findRefusedCertificate, refuseUnlessServing } from './readiness.js';
+import { Outage } from './outage.js';
+import { findRefusal, refuseUnlessServing } from './readiness.js';
 import { StartWait } from './start-wait.js';
 import { topologyOf } from './topology.js';
 import type { Topology } from './topology.js';
@@ -20,6 +25,8 @@ const HEARTBEAT_MS = 2000;
 /** What a node must give to count as reached. A Cluster that is down still answers. */
 type Needed = 'service' | 'an answer';
 
+type Use = 'subscriptions' | number;
+
 /** All of one server's, client's or admin's connections to Redis. */
 export class Connections {
   readonly keys: Keys;
@@ -27,9 +34,14 @@ export class Connections {
   readonly startWait: StartWait;
   private readonly shared = new Map<string, Link>();
   private readonly dedicated = new Set<Link>();
-  private readonly down = new Set<string>();
+  private readonly outage: Outage;
+  private readonly clients: Clients;
+  private readonly credentials: Credentials | undefined;
+  private readonly runsScripts: boolean;
   private readonly beats = new Set<() => void>();
   private readonly clock = new Clock();
+  /** The last MOVED that could not be followed. If it was for the inbox, no caller has seen it. */
+  private redirect: { error: RedisMqError; at: number } | undefined;
   private heartbeat: NodeJS.Timeout | undefined;
   private connecting: Promise<void> | undefined;
   private isAwaited = false;
@@ -41,13 +53,28 @@ export class Connections {
     readonly reporting: Reporting,
     private readonly onStatus: (status: RedisMqStatus) => void = ignore,
   ) {
-    this.topology = topologyOf(settings.connection);
+    const destination = destinationOf(settings.connection);
+    const username = destination.options.username as string | undefined;
+    this.credentials = settings.credentials && new Credentials(settings.credentials, username);
+    this.clients = new Clients(this.credentials, reporting.log);
+    this.topology = topologyOf(destination, this.credentials);
     this.keys = new Keys(this.topology.keyPrefix + settings.prefix, this.topology.database);
-    this.startWait = new StartWait(this.topology.address);
+    this.startWait = new StartWait(this.topology.address, () => this.obstacle);
+    this.outage = new Outage(reporting, onStatus);
+    this.runsScripts = settings.modes.some((mode) => mode !== 'pubsub');
   }
 
   get isDown(): boolean {
-    return this.down.size > 0;
+    return this.outage.isOn;
+  }
+
+  /** Why one of the connections cannot be used just now, if that is known. */
+  get obstacle(): RedisMqError | undefined {
+    const { cause } = this.outage;
+    if (cause && isRefusal(cause)) return cause;
+    if (cause ?? !this.hasConnected) return this.credentials?.obstacle ?? cause;
+    const { redirect } = this;
+    return redirect && performance.now() - redirect.at < HEARTBEAT_MS ? redirect.error : undefined;
   }
 
   /** Makes one attempt. After the first success, the connections look after themselves. */
@@ -83,14 +110,18 @@ export class Connections {
     return this.topology.primaries().map((address) => this.linkTo(address));
   }
 
-  /** A connection of the caller's own, for subscriptions and for commands that block. */
-  openLink(address: string, blockMs: number, listener: LinkListener = {}): Link {
-    const link = this.createLink(address, blockMs, {
-      onReady: () => listener.onReady?.(link),
+  /** A connection of the caller's own: for subscriptions, or for commands that block that many milliseconds. */
+  openLink(address: string, use: Use, listener: LinkListener = {}): Link {
+    const link: Link = this.createLink(address, use, {
+      onReady: () => {
+        listener.onReady?.(link);
+        this.outage.markUp(link);
+      },
       onTrouble: (error, isDown) => {
         this.topology.refresh();
         listener.onTrouble?.(error, isDown);
       },
+      onUnreachable: (error) => this.markDown(link, error),
     });
     this.dedicated.add(link);
     return link;
@@ -98,6 +129,7 @@ export class Connections {
 
   closeLink(link: Link): Promise<void> {
     this.dedicated.delete(link);
+    this.outage.markUp(link);
     return link.close();
   }
 
@@ -119,6 +151,7 @@ export class Connections {
     this.isClosed = true;
     clearInterval(this.heartbeat);
     this.startWait.close();
+    this.outage.close();
     this.topology.close();
     await Promise.all([...this.shared.values(), ...this.dedicated].map((link) => link.close()));
     this.onStatus('disconnected');
@@ -128,8 +161,8 @@ export class Connections {
     try {
       await this.reachAnyNode(needed);
     } catch (error) {
-      const guides = isWorthWaiting(error) ? this.topology.tlsGuides() : [];
-      throw (await findRefusedCertificate(guides, this.topology.address)) ?? error;
+      const guides = isWorthWaiting(error) && !isRefusal(error) ? this.topology.guides(error) : [];
+      throw (await findRefusal(guides, this.topology.address)) ?? error;
     }
     if (this.isClosed) throw connectionClosed();
     this.hasConnected = true;
@@ -148,48 +181,51 @@ export class Connections {
       await link.ready();
       if (needed === 'service') await refuseUnlessServing(link, this.topology.isCluster);
       await this.clock.sample(link);
+      if (!this.runsScripts || this.topology.isCluster) return;
+      this.keys.countsLastTag = await countsLastTag(link, this.keys);
     });
     await Promise.any(contacts).catch((failures: unknown) => {
       throw (failures as AggregateError).errors[0];
     });
   }
 
-  private createLink(address: string, blockMs: number, listener: LinkListener): Link {
+  private createLink(address: string, use: Use, listener: LinkListener): Link {
     if (this.isClosed) throw connectionClosed();
     const { topology } = this;
-    return new Link(topology.open(address), address, blockMs + topology.silenceMs, listener);
+    const subscribes = use === 'subscriptions';
+    const redis = this.clients.create(topology.optionsFor(address), address, subscribes);
+    const silenceMs = topology.silenceMs + (subscribes ? 0 : use);
+    return new Link(redis, address, silenceMs, listener, (failure) => this.interpret(failure));
+  }
+
+  /** Whether a failure will pass depends on how the transport connects. */
+  private interpret(failure: RedisMqError): RedisMqError {
+    if (failure.code === 'AUTHENTICATION' && this.credentials?.wasAccepted) {
+      return new Refusal(failure.message);
+    }
+    const error = this.topology.isCluster ? undefined : refusalOfRedirect(failure);
+    if (error) this.redirect = { error, at: performance.now() };
+    return error ?? failure;
   }
 
   private linkTo(address: string): Link {
-    let link = this.shared.get(address);
-    if (link === undefined) {
-      link = this.createLink(address, 0, {
-        onReady: () => this.markUp(address),
-        onTrouble: (error, isDown) => {
-          this.topology.refresh();
-          if (isDown) this.markDown(address, error);
-        },
-      });
-      this.shared.set(address, link);
-    }
+    const known = this.shared.get(address);
+    if (known) return known;
+    const link: Link = this.createLink(address, 0, {
+      onReady: () => this.outage.markUp(link),
+      onTrouble: (error, isDown) => {
+        this.topology.refresh();
+        if (isDown) this.markDown(link, error);
+      },
+    });
+    this.shared.set(address, link);
     return link;
   }
 
-  private markDown(address: string, error: RedisMqError): void {
-    if (!this.hasConnected || this.down.has(address)) return;
-    this.down.add(address);
-    if (this.down.size > 1) return;
-    this.reporting.log.write('warn', `${error.message} Reconnecting.`);
-    this.onStatus('reconnecting');
-    this.reporting.events.emit('disconnect', error);
-    this.reporting.events.emit('error', error);
-  }
-
-  private markUp(address: string): void {
-    if (!this.down.delete(address) || this.down.size > 0) return;
-    this.reporting.log.write('log', 'Reconnected to Redis.');
-    this.onStatus('connected');
-    this.reporting.events.emit('reconnect');
+  private markDown(link: Link, error: RedisMqError): void {
+    if (this.hasConnected && this.topology.primaries().includes(link.address)) {
+      this.outage.markDown(link, error);
+    }
   }
 
   private beat(): void {
@@ -199,9 +235,11 @@ export class Connections {
         this.clock.sample(link).catch(ignore);
       } else if (!primaries.includes(address)) {
         this.shared.delete(address);
-        this.markUp(address);
         void link.close();
       }
+    }
+    for (const link of this.outage.links()) {
+      if (!primaries.includes(link.address)) this.outage.markUp(link);
     }
     for (const beat of this.beats) beat();
   }

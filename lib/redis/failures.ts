@@ -1,4 +1,11 @@
-import { hasCode, messageOf, quote, RedisMqError } from '../core/errors.js';
+import {
+  CERTIFICATE_REFUSED,
+  hasCode,
+  messageOf,
+  quote,
+  RedisMqError,
+  Refusal,
+} from '../core/errors.js';
 import type { RedisMqErrorCode } from '../core/errors.js';
 
 /** Replies that mean "not here" or "not now". In a script's error they stand mid-message. */
@@ -13,7 +20,7 @@ const CAUSES: [RegExp, RedisMqErrorCode, string][] = [
   [
     /WRONGPASS|NOAUTH|invalid password|invalid username-password/,
     'AUTHENTICATION',
-    'Redis rejected the user name or password. Check "connection", and percent-encode a password in a URL',
+    'Redis rejected the user name or password. Check "connection" or "credentials", and percent-encode a password in a URL',
   ],
   [
     /DB index is out of range|SELECT is not allowed/,
@@ -24,6 +31,12 @@ const CAUSES: [RegExp, RedisMqErrorCode, string][] = [
     /cluster support disabled/,
     'INVALID_OPTION',
     'Redis is not a Cluster. Give its URL as "connection"',
+  ],
+  [
+    /\bCROSSSLOT\b/,
+    'REDIS',
+    'Redis keeps these keys in different slots. If its sharding has changed, restart this process; ' +
+      'a custom hashing policy has to keep hash tags',
   ],
   [
     /NOPERM|unknown (Redis )?command|ACL failure|The user executing the script/i,
@@ -42,6 +55,22 @@ const CAUSES: [RegExp, RedisMqErrorCode, string][] = [
   ],
 ];
 
+const FULL = /max number of clients/;
+
+export const isCrossSlot = (error: unknown): boolean =>
+  hasCode(error, 'REDIS') && error.message.includes('CROSSSLOT');
+
+/** For a client that was not told of the other nodes, MOVED is final. */
+export function refusalOfRedirect(failure: RedisMqError): RedisMqError | undefined {
+  const moved = isReplyError(failure.cause) && /\bMOVED \d+ \S*/.exec(failure.cause.message);
+  if (!moved) return undefined;
+  return new RedisMqError(
+    'INVALID_OPTION',
+    'Redis is one node of a Cluster. Pass an ioredis Cluster as "connection", or --cluster on ' +
+      `the command line. (${moved[0]})`,
+  );
+}
+
 export const isReplyError = (error: unknown): error is Error =>
   (error as Partial<Error> | undefined)?.name === 'ReplyError';
 
@@ -55,8 +84,8 @@ export const isCertificateError = (error: unknown): boolean =>
 export const isWorthWaiting = (error: unknown): error is RedisMqError =>
   hasCode(error, 'UNAVAILABLE') && !isCertificateError(error.cause);
 
-export const isFailedSelect = (error: unknown): boolean =>
-  (Object(error) as { command?: { name?: string } }).command?.name === 'select';
+export const failedCommandOf = (error: unknown): string | undefined =>
+  (Object(error) as { command?: { name?: string } }).command?.name;
 
 /** Whatever Redis has against a SELECT for good, the fix is in the connection's database. */
 export function translateSelect(error: unknown, address: string): RedisMqError {
@@ -85,5 +114,15 @@ export function translate(error: unknown, address: string, subject?: string): Re
   }
   // Node reports a host with several addresses as an AggregateError, which has only a code.
   const reason = said || ((error as { code?: string }).code ?? 'no reason given');
-  return new RedisMqError('UNAVAILABLE', `Redis at ${address} is unavailable. (${reason})`, error);
+  const start = `Redis at ${address} is unavailable`;
+  if (FULL.test(said)) {
+    const fix = 'Raise maxclients, or run fewer processes';
+    return new Refusal(`${start}: it takes no more connections. ${fix}. (${reason})`, error);
+  }
+  if (isCertificateError(error)) {
+    return new Refusal(`${start}: ${CERTIFICATE_REFUSED}. (${reason.trim()})`, error);
+  }
+  // Over TLS, Redis has no way to say that it is full.
+  const hint = said.includes('before secure TLS') ? ', or has reached maxclients' : '';
+  return new RedisMqError('UNAVAILABLE', `${start}${hint}. (${reason})`, error);
 }

@@ -1,8 +1,10 @@
 import type { Redis } from 'ioredis';
 import { RedisMqError } from '../core/errors.js';
 import { ignore, waitAtMost } from '../core/timing.js';
-import { isFailedSelect, isReplyError, translate, translateSelect } from './failures.js';
+import { failedCommandOf, isReplyError, translate, translateSelect } from './failures.js';
+import { watchGreeting } from './greeting.js';
 import { dropWhenSilent } from './silence.js';
+import { TokenClient } from './token-client.js';
 
 export type { Redis };
 
@@ -28,6 +30,8 @@ export interface LinkListener {
   onReady?(link: Link): void;
   /** The connection was lost or refused, or the node sent a command elsewhere. */
   onTrouble?(error: RedisMqError, isDown: boolean): void;
+  /** An attempt to connect has failed, which a connection that merely drops is not. */
+  onUnreachable?(error: RedisMqError): void;
 }
 
 /**
@@ -39,6 +43,12 @@ export class Link {
   generation = 0;
   readySince = Infinity;
   private lastError: unknown;
+  /** What Redis last said on hanging up. It outlasts the attempt, since a reset may swallow it. */
+  private refusal: Error | undefined;
+  /** The current attempt was given up for one that is expected to succeed. */
+  private isRedialling = false;
+  private isAttempting = true;
+  private isSocketOpen = false;
   private attempt: Promise<void> | undefined;
   private endAttempt: ((error?: RedisMqError) => void) | undefined;
   private isClosed = false;
@@ -50,8 +60,12 @@ export class Link {
     readonly address: string,
     silenceMs: number,
     private readonly listener: LinkListener,
+    private readonly interpret: (failure: RedisMqError) => RedisMqError,
   ) {
     this.endWatch = dropWhenSilent(redis, silenceMs);
+    watchGreeting(redis, (refusal) => (this.refusal = refusal));
+    redis.on('reconnecting', () => (this.isAttempting = true));
+    redis.on('connecting', () => (this.isRedialling = this.isSocketOpen = false));
     redis.on('error', (error: unknown) => this.onError(error));
     redis.on('connect', () => this.onConnect());
     redis.on('ready', () => this.onReady());
@@ -61,6 +75,11 @@ export class Link {
 
   get isReady(): boolean {
     return this.readySince !== Infinity && this.redis.status === 'ready';
+  }
+
+  /** Infinity unless its login expires. */
+  get msUntilRenewal(): number {
+    return this.redis instanceof TokenClient ? this.redis.renewAt - performance.now() : Infinity;
   }
 
   /** Waits for the outcome of the current or next attempt to connect. */
@@ -85,7 +104,9 @@ export class Link {
       : this.ready().then(() => commands(this.redis));
     return reply.catch((error: unknown) => {
       const isAnswer = error instanceof RedisMqError || isReplyError(error);
-      const failure = isAnswer ? translate(error, this.address, pattern) : this.failure();
+      const failure = isAnswer
+        ? this.interpret(translate(error, this.address, pattern))
+        : this.failure();
       if (failure.code === 'UNAVAILABLE') this.listener.onTrouble?.(failure, false);
       throw failure;
     });
@@ -113,20 +134,29 @@ export class Link {
   }
 
   private failure(): RedisMqError {
-    return translate(this.lastError ?? 'the connection is closed or not yet ready', this.address);
+    const error = this.refusal ?? this.lastError ?? 'the connection is closed or not yet ready';
+    return this.interpret(translate(error, this.address));
   }
 
   private onError(error: unknown): void {
+    const command = failedCommandOf(error);
+    if (command === 'info' && translate(error, this.address).code === 'FORBIDDEN') {
+      // ioredis's ready check would fail for ever on a Redis that has no INFO.
+      this.redis.options.enableReadyCheck = false;
+      this.isRedialling = true;
+    }
     // After a failed SELECT, ioredis would carry on in database 0.
-    const isSelect = isFailedSelect(error);
+    const isSelect = command === 'select';
     this.isMisdirected ||= isSelect;
     this.lastError = isSelect ? translateSelect(error, this.address) : error;
+    if (!this.isSocketOpen || error instanceof RedisMqError) this.refusal = undefined;
     // Sentinel reports that it found no primary with an error alone.
     this.onDown();
   }
 
   private onConnect(): void {
     this.isMisdirected = false;
+    this.isSocketOpen = true;
     setTimeout(() => void this.reportLoading(), HANDSHAKE_MS).unref();
   }
 
@@ -142,7 +172,8 @@ export class Link {
       this.redis.disconnect(!this.isClosed);
       return;
     }
-    this.lastError = undefined;
+    this.lastError = this.refusal = undefined;
+    this.isAttempting = false;
     this.generation++;
     this.readySince = performance.now();
     this.listener.onReady?.(this);
@@ -150,10 +181,11 @@ export class Link {
   }
 
   private onDown(): void {
-    if (this.isClosed || this.isReady) return;
+    if (this.isClosed || this.isReady || this.isRedialling) return;
     this.readySince = Infinity;
     const failure = this.failure();
     this.endAttempt?.(failure);
     this.listener.onTrouble?.(failure, true);
+    if (this.isAttempting) this.listener.onUnreachable?.(failure);
   }
 }

@@ -1,4 +1,4 @@
-import { hasCode, RedisMqError } from '../core/errors.js';
+import { hasCode } from '../core/errors.js';
 import { ignore } from '../core/timing.js';
 import type { Link } from './link.js';
 
@@ -8,8 +8,10 @@ const SAMPLE_GAP_MS = 900;
 
 export interface MemoryInfo {
   usedBytes: number;
-  /** 0 for no limit. */
+  /** 0 for no limit, or a hidden one. */
   maxBytes: number;
+  isLimitHidden: boolean;
+  /** Empty if it is hidden. */
   policy: string;
 }
 
@@ -22,25 +24,13 @@ export async function readMemory(link: Link): Promise<MemoryInfo | undefined> {
     return {
       usedBytes: Number(field('used_memory')),
       maxBytes: Number(field('maxmemory')),
+      isLimitHidden: field('maxmemory') === '',
       policy: field('maxmemory_policy'),
     };
   } catch (error) {
-    if (hasCode(error, 'FORBIDDEN')) return undefined;
+    if (hasCode(error, 'FORBIDDEN') || hasCode(error, 'REDIS')) return undefined;
     throw error;
   }
-}
-
-export const mayEvict = ({ maxBytes, policy }: MemoryInfo): boolean =>
-  maxBytes > 0 && policy.startsWith('allkeys-');
-
-export async function refuseEviction(link: Link): Promise<void> {
-  const memory = await readMemory(link);
-  if (memory === undefined || !mayEvict(memory)) return;
-  throw new RedisMqError(
-    'EVICTION',
-    `Redis at ${link.address} may evict whole queues (maxmemory-policy ${memory.policy}). ` +
-      'Set the policy to noeviction, or accept the risk with "allowEviction".',
-  );
 }
 
 const samples = new WeakMap<Link, { askedAt: number; isShort: boolean }>();

@@ -7,7 +7,11 @@ export class StartWait {
   private readonly waiters = new Set<(error: Error) => void>();
   private isClosed = false;
 
-  constructor(private readonly address: string) {}
+  /** `obstacle` tells what an attempt that has not ended is waiting for. */
+  constructor(
+    private readonly address: string,
+    private readonly obstacle: () => RedisMqError | undefined,
+  ) {}
 
   /** Makes one attempt. */
   once<T>(attempt: () => Promise<T>, limitMs: number = MAX_TIMER_MS): Promise<T> {
@@ -48,7 +52,7 @@ export class StartWait {
   }
 
   private silence(limitMs: number): RedisMqError {
-    return translate(`it did not answer within ${limitMs} ms`, this.address);
+    return this.obstacle() ?? translate(`it did not answer within ${limitMs} ms`, this.address);
   }
 
   private async within<T>(

@@ -97,7 +97,7 @@ export class Subscriber {
 
   private open(address: string): Node {
     const confirmed = new Set<ChannelListener>();
-    const link = this.connections.openLink(address, 0, {
+    const link = this.connections.openLink(address, 'subscriptions', {
       onReady: () => this.restore({ link, confirmed }),
       onTrouble: (_, isDown) => {
         if (!isDown) return;

@@ -1,43 +1,16 @@
-import type { ConnectionOptions } from 'node:tls';
 import slotOf from 'cluster-key-slot';
-import { Redis } from 'ioredis';
 import type { Cluster, ClusterOptions, RedisOptions } from 'ioredis';
-import { destinationOf } from '../core/connection.js';
-import type { ClusterDestination } from '../core/connection.js';
-import type { RedisMqConnection } from '../core/options.js';
+import type { ClusterDestination, Destination } from '../core/connection.js';
+import type { NodeOptions } from '../core/connection-options.js';
 import { ignore } from '../core/timing.js';
+import { trustingNames } from './certificates.js';
+import { reconnectDelay, REQUIRED, SILENCE_MS } from './clients.js';
+import { keepLoggedIn } from './cluster-login.js';
+import type { Credentials } from './credentials.js';
 import { translate } from './failures.js';
+import type { Guide } from './readiness.js';
 
-const SILENCE_MS = 4000;
 const SLOT_REFRESH_GAP_MS = 200;
-
-// Short, because peers take a consumer for dead that stays away for about three seconds.
-const reconnectDelay = (tries: number): number =>
-  Math.min(tries * 50, 400) + Math.floor(Math.random() * 100);
-
-/** What a Link relies on. These override the user's options. */
-const REQUIRED = {
-  lazyConnect: true,
-  keyPrefix: '',
-  protocol: 2,
-  replyMapping: 'legacy',
-  stringNumbers: false,
-  enableAutoPipelining: false,
-  enableOfflineQueue: false,
-  autoResendUnfulfilledCommands: false,
-  autoResubscribe: false,
-  // Rejects the commands in flight as soon as the connection drops, in ioredis 5 too.
-  maxRetriesPerRequest: 0,
-  commandTimeout: undefined,
-  socketTimeout: undefined,
-  blockingTimeout: undefined,
-  disconnectTimeout: 200,
-  maxLoadingRetryTime: 250,
-  failoverDetector: true,
-  retryStrategy: reconnectDelay,
-  sentinelRetryStrategy: reconnectDelay,
-  sentinelReconnectStrategy: () => 1000,
-} as const;
 
 /** Which Redis node holds a key. */
 export interface Topology {
@@ -52,12 +25,11 @@ export interface Topology {
   readonly cluster: Cluster | undefined;
   /** Resolves once `addressOf` can answer. */
   discover(): Promise<void>;
-  /** The sentinels or nodes that ioredis asks over TLS, without telling why that fails. */
-  tlsGuides(): ConnectionOptions[];
+  /** Whom to ask for the real cause of `failure`. */
+  guides(failure: Error): Guide[];
   addressOf(key: string): string;
   primaries(): string[];
-  /** A client that is not yet connected. */
-  open(address: string): Redis;
+  optionsFor(address: string): RedisOptions;
   /** Asks for the slot map again, after a sign that it is out of date. */
   refresh(): void;
   close(): void;
@@ -81,22 +53,6 @@ function describe({
   return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
-function openClient(options: RedisOptions): Redis {
-  const isDefault = options.connectTimeout === undefined || options.connectTimeout === 10_000;
-  const redis: Redis = new Redis({
-    sentinelCommandTimeout: SILENCE_MS,
-    ...options,
-    ...REQUIRED,
-    // Without the check, ioredis 5 is ready before it knows whether SELECT has failed.
-    enableReadyCheck: options.db ? true : options.enableReadyCheck,
-    connectTimeout: isDefault ? SILENCE_MS : options.connectTimeout,
-    // A primary that was demoted answers READONLY; a new connection finds its successor. Saying so
-    // for every refused command would pile up listeners on the socket.
-    reconnectOnError: (error) => error.message.includes('READONLY') && !redis.stream.writableEnded,
-  });
-  return redis;
-}
-
 class SingleNode implements Topology {
   readonly isCluster = false;
   readonly cluster = undefined;
@@ -112,16 +68,19 @@ class SingleNode implements Topology {
     this.address = describe(options);
   }
 
-  tlsGuides(): ConnectionOptions[] {
-    const { sentinels = [], sentinelTLS } = this.options;
-    if (!sentinelTLS) return [];
-    return sentinels.map(({ host, port = 26_379 }) => ({ host, port, ...sentinelTLS }));
+  guides({ message }: Error): Guide[] {
+    const { sentinels, sentinelTLS: tls, path, Connector, host, port = 6379 } = this.options;
+    if (sentinels) {
+      return tls ? sentinels.map((it) => ({ host: it.host, port: it.port ?? 26_379, tls })) : [];
+    }
+    const wasCutShort = /EPIPE|ECONNRESET/.test(message) && !path && !Connector;
+    return wasCutShort ? [{ host, port, tls: this.options.tls as Guide['tls'] }] : [];
   }
 
   discover = (): Promise<void> => Promise.resolve();
   addressOf = (): string => this.address;
   primaries = (): string[] => [this.address];
-  open = (): Redis => openClient(this.options);
+  optionsFor = (): RedisOptions => this.options;
   refresh = ignore;
   close = ignore;
 }
@@ -142,7 +101,12 @@ class ClusterNodes implements Topology {
   private lastTried: string | undefined;
   private refreshedAt = 0;
 
-  constructor(options: RedisOptions, { template, nodes, settings }: ClusterDestination) {
+  constructor(
+    given: NodeOptions,
+    { template, nodes, settings }: ClusterDestination,
+    private readonly credentials: Credentials | undefined,
+  ) {
+    const options: RedisOptions = trustingNames(given, nodes);
     this.nodeOptions = options;
     this.silenceMs = options.socketTimeout ?? SILENCE_MS;
     this.keyPrefix = (settings.keyPrefix as string | undefined) ?? '';
@@ -157,16 +121,18 @@ class ClusterNodes implements Topology {
       slotsRefreshInterval: 5000,
       redisOptions: { ...options, disconnectTimeout: REQUIRED.disconnectTimeout },
     };
-    this.cluster = (template as Cluster).duplicate(nodes, overrides);
+    const seeds = nodes.map((node) => (options.tls ? { ...node, tls: options.tls } : node));
+    this.cluster = (template as Cluster).duplicate(seeds, overrides);
+    if (credentials) keepLoggedIn(this.cluster, credentials);
     this.cluster.on('error', ignore).on('node error', (error: unknown, address: string) => {
       this.lastError = error;
       this.lastTried = address;
     });
   }
 
-  tlsGuides(): ConnectionOptions[] {
-    const tls = this.nodeOptions.tls as ConnectionOptions | undefined;
-    return tls && this.lastTried ? [{ ...splitAddress(this.lastTried), ...tls }] : [];
+  guides(): Guide[] {
+    const tls = this.nodeOptions.tls as Guide['tls'];
+    return this.lastTried ? [{ ...splitAddress(this.lastTried), tls }] : [];
   }
 
   async discover(): Promise<void> {
@@ -176,7 +142,7 @@ class ClusterNodes implements Topology {
       const end = (): void => {
         this.cluster.off('refresh', end).off('close', end);
         if (this.cluster.slots.length > 0) resolve();
-        else reject(translate(this.lastError, this.address));
+        else reject(this.credentials?.failure ?? translate(this.lastError, this.address));
       };
       this.cluster.on('refresh', end).on('close', end);
     });
@@ -193,8 +159,8 @@ class ClusterNodes implements Topology {
     return [...addresses].filter((address) => address !== undefined);
   }
 
-  open(address: string): Redis {
-    return openClient({ ...this.nodeOptions, ...splitAddress(address) });
+  optionsFor(address: string): RedisOptions {
+    return { ...this.nodeOptions, ...splitAddress(address) };
   }
 
   refresh(): void {
@@ -209,7 +175,9 @@ class ClusterNodes implements Topology {
   }
 }
 
-export function topologyOf(connection: RedisMqConnection): Topology {
-  const { options, cluster } = destinationOf(connection);
-  return cluster ? new ClusterNodes(options, cluster) : new SingleNode(options);
+export function topologyOf(
+  { options, cluster }: Destination,
+  credentials: Credentials | undefined,
+): Topology {
+  return cluster ? new ClusterNodes(options, cluster, credentials) : new SingleNode(options);
 }

@@ -16,6 +16,9 @@ const confirm = is.shape({ replicas: is.wholeNumber(0, 1000), fsync: is.flag });
 
 const COMMON = {
   connection,
+  credentials: is.func<NonNullable<CommonSettings['credentials']>>(
+    'must be a function that gives { username?, password, expiresAt? }',
+  ),
   mode,
   fallback: is.listOf(mode),
   prefix,
@@ -92,6 +95,7 @@ function commonSettings(given: is.Infer<typeof commonOptions>): CommonSettings {
   }
   return {
     connection: given.connection ?? 'redis://127.0.0.1:6379',
+    credentials: given.credentials,
     modes,
     prefix: given.prefix ?? '',
     maxMessageBytes: given.maxMessageBytes ?? 16 * MIB,

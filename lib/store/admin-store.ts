@@ -25,7 +25,9 @@ export class AdminStore {
   ) {
     // Every failure reaches a caller, so there is nothing to log.
     const log = new Log({ log: ignore, warn: ignore, error: ignore });
-    this.connections = new Connections(settings, { log, events: new Events(log) });
+    // Whatever its own mode, the admin works on stored queues.
+    const ofStore = { ...settings, modes: ['streams'] as const };
+    this.connections = new Connections(ofStore, { log, events: new Events(log) });
   }
 
   /** Runs a step that is safe to repeat, and repeats it through a failover or a moving slot. */
@@ -60,12 +62,20 @@ export class AdminStore {
   run(script: Script, target: Target, request: object, more: string[] = []): Promise<unknown> {
     const { pattern, group } = target;
     const { keys } = this.connections;
-    // No group has an empty name, so the pattern as a whole finds nothing under this base.
-    const groupBase = keys.groupBase(pattern, group ?? '');
-    const spec: GroupSpec = { name: group ?? undefined, groupBase, channel: keys.notices(pattern) };
     const queue = keys.queue(pattern);
-    const values = [queue, keys.base(pattern), JSON.stringify(spec), JSON.stringify(request)];
-    return this.command(queue, (redis) => script.run(redis, 2, values.concat(more)), pattern);
+    // The names of helper keys are known only once Redis has been reached.
+    const runScript = (redis: Redis): Promise<unknown> => {
+      // No group has an empty name, so the pattern as a whole finds nothing under this base.
+      const groupBase = keys.groupBase(pattern, group ?? '');
+      const spec: GroupSpec = {
+        name: group ?? undefined,
+        groupBase,
+        channel: keys.notices(pattern),
+      };
+      const values = [queue, keys.base(pattern), JSON.stringify(spec), JSON.stringify(request)];
+      return script.run(redis, 2, values.concat(more));
+    };
+    return this.command(queue, runScript, pattern);
   }
 
   /** Like {@link run}, for a script that answers in JSON. */
@@ -89,10 +99,11 @@ export class AdminStore {
 
   private within<T>(endsAt: number, work: Promise<T>): Promise<T> {
     return withTimeout(endsAt - performance.now(), work, () => {
+      const { obstacle } = this.connections;
       throw new RedisMqError(
         'TIMEOUT',
         `Redis did not answer within ${this.timeoutMs} ms. A change that was asked for may still ` +
-          'be made: look at the stats before you repeat it.',
+          `be made: look at the stats before you repeat it.${obstacle ? ` ${obstacle.message}` : ''}`,
       );
     });
   }

@@ -23,8 +23,16 @@ function anyTagInSlot(slot: number): string {
   }
 }
 
+/** What Redis Enterprise's standard hashing takes for the tag. */
+const lastTagOf = (key: string): string | undefined => /.*\{(.*)\}/s.exec(key)?.[1];
+
 /** The names of the transport's keys and channels; docs/wire-format.md lists them. */
 export class Keys {
+  /**
+   * Whether Redis takes a key's slot from its last hash tag, not its first. It is set on connecting,
+   * and changes only the names that such a Redis would put in the wrong slot.
+   */
+  countsLastTag = false;
   private readonly channelBase: string;
 
   /** Channels ignore the database number, so theirs have to carry it. */
@@ -45,11 +53,25 @@ export class Keys {
     const queue = this.queue(pattern);
     if (!/[{}]/.test(queue)) return `${this.prefix}mq:{${queue}}`;
     const tag = /^[^{]*\{([^}]+)\}/.exec(queue)?.[1] ?? anyTagInSlot(slotOf(queue));
-    return `${this.prefix}mq:{${tag}}${escape(pattern)}`;
+    const base = `${this.prefix}mq:{${tag}}${escape(pattern)}`;
+    if (!this.countsLastTag) return base;
+    const lastTag = lastTagOf(queue) ?? tag;
+    return lastTagOf(base) === lastTag ? base : `${base}{${lastTag}}`;
+  }
+
+  /** What has to follow a name with a "}" in it, for a key that holds it to stay in the pattern's slot. */
+  closingTag(pattern: string): string {
+    return this.countsLastTag ? `{${lastTagOf(this.base(pattern)) ?? ''}}` : '';
   }
 
   groupBase(pattern: string, group: string): string {
-    return this.base(pattern) + LAYOUT.group + escape(group);
+    const end = group.includes('}') ? this.closingTag(pattern) : '';
+    return this.base(pattern) + LAYOUT.group + escape(group) + end;
+  }
+
+  /** Keys that share their first tag and not their last. There are enough to span any two shards. */
+  get tagProbes(): string[] {
+    return Array.from({ length: 16 }, (_, index) => `${this.prefix}mq:{probe}{${index}}`);
   }
 
   mode(pattern: string): string {

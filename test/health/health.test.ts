@@ -71,7 +71,10 @@ it('is down while Redis is, and up again when it returns', async () => {
   await world.redis.kill();
   const down = await until(() => probe().then((r) => r.connection === 'reconnecting' && r));
   await world.redis.start();
-  expect(down).toMatchObject({ code: 503, message: 'The connection to Redis is lost.' });
+  expect(down).toMatchObject({
+    code: 503,
+    message: expect.stringMatching(/^The connection to Redis is lost\. Redis at /),
+  });
   await becomes(200);
 });
 

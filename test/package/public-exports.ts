@@ -20,6 +20,7 @@ export const PUBLIC_EXPORTS: Record<string, { values: string[]; types: string[] 
       'RedisMqConfirmOptions',
       'RedisMqConnection',
       'RedisMqConsumeOptions',
+      'RedisMqCredentials',
       'RedisMqDeadLetter',
       'RedisMqDeadLetterPage',
       'RedisMqDeadLetterQuery',

@@ -9,6 +9,7 @@ export * from './constants.js';
 export * from './dashboard.js';
 export * from './handlers.js';
 export type { Harness } from './harness.js';
+export * from './hosted-proxy.js';
 export * from './lua.js';
 export * from './messages.js';
 export * from './ports.js';

@@ -2,7 +2,7 @@ import type { Field } from '../../core/message.js';
 import type { Capability } from '../../core/needs.js';
 import type { QueueSettings } from '../../core/settings.js';
 import { fetchedOf } from '../../core/queue.js';
-import { BLOCK_MS, BlockingLink } from '../../redis/blocking-link.js';
+import { BlockingLink } from '../../redis/blocking-link.js';
 import type { Connections } from '../../redis/connections.js';
 import { toListElement } from '../../wire/envelope.js';
 import type { Meta } from '../../wire/envelope.js';
@@ -34,7 +34,7 @@ export class List implements Source {
       needsCursor: false,
       wait: async () => {
         const element = await link.use(
-          (redis) => redis.brpoplpushBuffer(key, arrived, BLOCK_MS / 1000),
+          (redis) => redis.brpoplpushBuffer(key, arrived, link.blockMs() / 1000),
           pattern,
         );
         return fetchedOf([], element === null ? 'empty' : 'more');

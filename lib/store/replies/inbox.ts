@@ -2,6 +2,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { hasCode, messageOf } from '../../core/errors.js';
 import { parseExactly } from '../../core/json.js';
 import type { IncomingReply } from '../../core/message.js';
+import { MAX_ARGUMENTS } from '../../core/mode.js';
 import { randomName } from '../../core/names.js';
 import { Backoff } from '../../core/timing.js';
 import { BLOCK_MS, BlockingLink } from '../../redis/blocking-link.js';
@@ -60,7 +61,7 @@ export class Inbox {
       try {
         // At maxmemory Redis refuses the blocking move, so there this is how replies are read.
         if (hasFailed) await link.use((redis) => this.recover(redis, keepMs));
-        await link.use((redis) => this.readRound(redis, keepMs));
+        await link.use((redis) => this.readRound(redis, keepMs, link.blockMs(MAX_MOVES)));
         hasFailed = false;
         // The requests that the last replies set off go out before the next round does.
         await new Promise(setImmediate);
@@ -75,12 +76,16 @@ export class Inbox {
     }
   }
 
-  private async readRound(redis: Redis, keepMs: number): Promise<void> {
+  private async readRound(redis: Redis, keepMs: number, roundMs: number): Promise<void> {
     const { key, taken } = this;
-    const length = Math.min(Math.ceil(ROUND_BYTES / this.largestBytes), MAX_MOVES);
+    const moveMs = Math.min(roundMs, BLOCK_MS);
+    const length = Math.min(
+      Math.ceil(ROUND_BYTES / this.largestBytes),
+      Math.floor(roundMs / moveMs),
+    );
     this.socket ??= redis.stream;
     this.largestBytes /= 2;
-    const move = (): Promise<void> => redis.brpoplpush(key, taken, BLOCK_MS / 1000).then(this.take);
+    const move = (): Promise<void> => redis.brpoplpush(key, taken, moveMs / 1000).then(this.take);
     // After one has failed, the others may still take batches.
     const [outcomes] = await together(redis, () => [
       Promise.allSettled([
@@ -100,10 +105,13 @@ export class Inbox {
       this.givenUp.push(this.taken);
       this.taken = this.connections.keys.takenReplies(this.name, ++this.lists);
     }
-    const keys = [this.key, this.taken, ...this.givenUp];
-    const batches = await RECOVER.run(redis, keys.length, [...keys, keepMs, MAX_MOVES]);
-    this.givenUp = [];
-    for (const batch of (batches as Buffer[]).reverse()) this.take(batch.toString());
+    do {
+      const some = this.givenUp.slice(0, MAX_ARGUMENTS);
+      const keys = [this.key, this.taken, ...some];
+      const batches = await RECOVER.run(redis, keys.length, [...keys, keepMs, MAX_MOVES]);
+      this.givenUp = this.givenUp.slice(some.length);
+      for (const batch of (batches as Buffer[]).reverse()) this.take(batch.toString());
+    } while (this.givenUp.length > 0);
   }
 
   private readonly take = (batch: string | null): void => {

@@ -19,6 +19,7 @@ local function groupBases(pattern)
     bases[index] = pattern.base
       .. layout.group
       .. string.gsub(name, '[%%:]', { ['%'] = '%25', [':'] = '%3A' })
+      .. (string.find(name, '}', 1, true) and pattern.closingTag or '')
   end
   table.sort(bases)
   return bases

@@ -4,7 +4,7 @@
 -- publish.lua lists them in a sorted set, scored by when to look at them next. A member is a deadline,
 -- and on a stream also the first and last id of a run of requests.
 --
--- args     the `more` of the step before, or '{}'
+-- args     the `more` of the step before, or '{}'; and the pattern's closing tag
 -- Returns  JSON: { more?, isEmpty }
 
 local budgets = require('store/budget')
@@ -26,6 +26,7 @@ local MAX_MEMBERS = 400
 
 return function(keys, args)
   local pattern, more = patterns.open(keys), cjson.decode(args[1])
+  pattern.closingTag = args[2]
   local requestsKey, overdueBy = pattern.base .. layout.requests, more.overdueBy or now() - GRACE_MS
   local budget = budgets.new(1500, 2 * 1024 * 1024)
   local due = redis.call('ZRANGEBYSCORE', requestsKey, '-inf', now(), 'LIMIT', 0, MAX_MEMBERS)

@@ -1,5 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { hasCode } from '../../core/errors.js';
+import { MAX_ARGUMENTS } from '../../core/mode.js';
 import { ignore } from '../../core/timing.js';
 import type { Connections } from '../../redis/connections.js';
 import type { Redis } from '../../redis/link.js';
@@ -46,7 +47,10 @@ export class RequestSweeper {
       0,
       `${Math.ceil(expiresAt)} ${ref} ${ref}`,
     ]);
-    await this.use(key, (redis) => redis.zadd(key, ...members));
+    while (members.length > 0) {
+      const some = members.splice(0, MAX_ARGUMENTS);
+      await this.use(key, (redis) => redis.zadd(key, ...some));
+    }
     this.watch(pattern);
   }
 
@@ -88,7 +92,7 @@ export class RequestSweeper {
     const [queue, base] = [keys.queue(pattern), keys.base(pattern)];
     let step: { more?: object; isEmpty?: boolean } = { more: {} };
     while (step.more) {
-      const values = [queue, base, JSON.stringify(step.more)];
+      const values = [queue, base, JSON.stringify(step.more), keys.closingTag(pattern)];
       const reply = await this.use(queue, (redis) => SWEEP.run(redis, 2, values));
       step = JSON.parse(String(reply)) as typeof step;
     }

@@ -5,6 +5,7 @@ import type { Fetched } from '../../core/queue.js';
 import { ignore } from '../../core/timing.js';
 import { BLOCK_MS, BlockingLink } from '../../redis/blocking-link.js';
 import type { Connections } from '../../redis/connections.js';
+import { isCrossSlot } from '../../redis/failures.js';
 import type { Redis } from '../../redis/link.js';
 import { Script } from '../script.js';
 import { toDelivery } from '../delivery.js';
@@ -40,6 +41,8 @@ export interface ReaderSpec {
 
 /** Blocks on any number of idle streams with one connection. */
 export class StreamReader {
+  /** Redis has refused to read its streams together, so each needs a reader of its own. */
+  hasCrossedSlots = false;
   private readonly link: BlockingLink;
   private readonly wakeKey: string | undefined;
   private readonly waits = new Map<string, Wait>();
@@ -57,6 +60,10 @@ export class StreamReader {
     this.link = new BlockingLink(connections, connections.keys.queue(spec.pattern));
     const name = randomName();
     this.wakeKey = spec.isShared ? connections.keys.wakeKey(spec.pattern, name) : undefined;
+  }
+
+  get size(): number {
+    return this.streams.size;
   }
 
   add(key: string): void {
@@ -147,7 +154,8 @@ export class StreamReader {
       keys.push(this.wakeKey);
       ids.push(takes ? '>' : this.wakeCursor);
     }
-    const rest = ['COUNT', takes ? count : 1, 'BLOCK', BLOCK_MS, 'STREAMS', ...keys, ...ids];
+    const blockMs = this.link.blockMs();
+    const rest = ['COUNT', takes ? count : 1, 'BLOCK', blockMs, 'STREAMS', ...keys, ...ids];
     const reply = takes
       ? redis.callBuffer('xreadgroup', ['GROUP', group, consumer, ...rest])
       : redis.callBuffer('xread', rest);
@@ -175,7 +183,8 @@ export class StreamReader {
   private fail(asked: [string, Wait][], error: unknown): void {
     this.wakeRenewedAt = -Infinity;
     const isAnswer = hasCode(error, 'REDIS') || hasCode(error, 'CONFLICT');
-    const mayRepair = isAnswer && ++this.failuresInARow <= 2;
+    this.hasCrossedSlots ||= this.spec.isShared && isCrossSlot(error);
+    const mayRepair = isAnswer && (this.hasCrossedSlots || ++this.failuresInARow <= 2);
     for (const [key, wait] of asked) {
       this.waits.delete(key);
       if (mayRepair) wait.resolve(fetchedOf([], 'more'));
