@@ -1,5 +1,6 @@
 import type { Cluster, Redis } from 'ioredis';
 import { ignore } from '../core/timing.js';
+import { sendLogin } from './credentials.js';
 import type { Credentials, Login } from './credentials.js';
 
 /**
@@ -9,8 +10,13 @@ import type { Credentials, Login } from './credentials.js';
 export function keepLoggedIn(cluster: Cluster, credentials: Credentials): void {
   const refresh = cluster.refreshSlotsCache.bind(cluster);
   let login: Login | undefined;
-  const equip = ({ options }: Redis): void => {
-    if (login) Object.assign(options, { username: login.username, password: login.password });
+  const equip = (node: Redis): void => {
+    if (login === undefined) return;
+    const { username, password } = login;
+    const isNew = password !== node.options.password || username !== node.options.username;
+    Object.assign(node.options, { username, password });
+    // One that is refused is dropped by Redis in the end, and then made anew.
+    if (isNew && node.status === 'ready') sendLogin(node, login).catch(ignore);
   };
   cluster.on('+node', equip).on('node error', () => credentials.expire());
   cluster.refreshSlotsCache = (callback) => {

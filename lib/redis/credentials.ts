@@ -1,3 +1,4 @@
+import type { Redis } from 'ioredis';
 import { invalid } from '../core/checks.js';
 import { messageOf, RedisMqError, Refusal } from '../core/errors.js';
 import type { RedisMqCredentials } from '../core/options.js';
@@ -26,6 +27,9 @@ export function renewalTimeOf({ expiresAt }: Login): number {
   const leftMs = expiresAt - now;
   return now + (leftMs > 0 ? Math.max(leftMs / 2, MIN_RENEWAL_MS) : OVERDUE_RENEWAL_MS);
 }
+
+export const sendLogin = (redis: Redis, { username, password }: Login): Promise<unknown> =>
+  username ? redis.auth(username, password) : redis.auth(password);
 
 /** No error quotes the answer. */
 function toLogin(answer: unknown, usualName: string | undefined): Login | RedisMqError {

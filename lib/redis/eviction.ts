@@ -6,7 +6,7 @@ import type { MemoryInfo } from './memory.js';
 
 /** Whole names: a host's own policy may sound like one of these and evict more. */
 const KNOWN_POLICY =
-  /^(?:noeviction|volatile-(?:lru|lfu|random|ttl)|allkeys-(?:lru|lfu|lrm|random))$/;
+  /^(?:noeviction|volatile-(?:lru|lfu|lrm|random|ttl)|allkeys-(?:lru|lfu|lrm|random))$/;
 
 export const UNKNOWN_POLICY_FIX = "Make sure in the host's settings that it is noeviction.";
 

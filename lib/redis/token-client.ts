@@ -1,7 +1,7 @@
 import { Redis } from 'ioredis';
 import type { RedisOptions } from 'ioredis';
 import { Alarm, ignore } from '../core/timing.js';
-import { renewalTimeOf } from './credentials.js';
+import { renewalTimeOf, sendLogin } from './credentials.js';
 import type { Credentials, Login } from './credentials.js';
 
 /** How soon to ask again after a renewal has failed, at the latest. */
@@ -86,9 +86,9 @@ export class TokenClient extends Redis {
     }
   }
 
-  private async logIn({ username, password }: Login): Promise<void> {
+  private async logIn(login: Login): Promise<void> {
     // In RESP2, which is all that ioredis 5 speaks, a subscriber may not send AUTH.
     if (this.mode === 'subscriber') this.disconnect(true);
-    else await (username ? this.auth(username, password) : this.auth(password));
+    else await sendLogin(this, login);
   }
 }

@@ -25,10 +25,9 @@ test('many patterns are read with small commands', async () => {
   const host = await hostedProxy(world);
   const seen = new Recorder();
   await world.serve(range(600).map((index) => onEvent(`p${index}`, (data) => seen.push(data))));
-  await until(async () => (await world.redis.info('total_blocking_keys')) !== '0');
+  await until(() => host.mostArguments > 900);
   await Promise.all([world.emit('p0', 0), world.emit('p599', 599)]);
   await seen.count(2);
-  expect(host.mostArguments).toBeGreaterThan(100);
   expect(host.mostArguments).toBeLessThan(LIMIT);
 });
 

@@ -102,6 +102,27 @@ scenario(
   { modes: ALL_MODES },
 );
 
+scenario(
+  'a renewal that fails is logged and repeated, while the old login goes on working',
+  async (world) => {
+    await world.redis.client.acl('SETUSER', 'app', ...RIGHTS, '>s3cret-old', '>s3cret-new');
+    const host = await hostedProxy(world);
+    const answers = [
+      () => ({ username: 'app', password: 's3cret-old', expiresAt: Date.now() + 1000 }),
+      () => Promise.reject(new Error('no tokens today')),
+      () => ({ username: 'app', password: 's3cret-wrong' }),
+      () => ({ username: 'app', password: 's3cret-new' }),
+    ];
+    const client = world.client({ credentials: () => answers.shift()!() });
+    await client.connect();
+    await until(() => host.logins === 3);
+    await world.emitJobs([1], client);
+    expect(host.connections).toBe(1);
+    expect(world.logs.items).toEqual([expect.stringMatching(/not be renewed.*no tokens today/)]);
+  },
+  STREAMS,
+);
+
 const FAULTS: [string, () => Promise<never>, RegExp][] = [
   ['fails', () => Promise.reject(new Error('no s3cret-1 today')), /"credentials" failed.*today/],
   ['hangs', () => new Promise(() => {}), /"credentials" has not answered/],
