@@ -12,7 +12,8 @@ const SEEK = Script.of('admin/seek');
 const SKIP = Script.of('admin/skip');
 const REMOVE_GROUP = scriptPerMode('admin/remove-group');
 
-const SCAN_STEP = 1000;
+/** Redis may give somewhat more, and they have to fit in one command. */
+const SCAN_STEP = 500;
 
 interface SkipStep {
   removed: number;
@@ -41,6 +42,7 @@ export async function seek(store: AdminStore, group: Group, from: string): Promi
   const cursor = String(await store.run(SEEK, group, { from }));
   // Lanes move while they are walked, so only a walk that finds nothing is the last.
   while ((await skipInLanes(store, group, cursor)) > 0);
+  await store.run(SKIP, group, {});
 }
 
 /** Walks over the group's lanes once, and returns how many messages it removed. */

@@ -1,4 +1,4 @@
--- Moves a group's place in the stream.
+-- Moves a group's place in the stream, and keeps its consumers from there until skip.lua is done.
 --
 -- request  { from }: the first id to deliver, or "$" for whatever comes next
 -- Returns  the group's new cursor: the last id that it passes over
@@ -16,7 +16,8 @@ return function(keys, args)
     cursor = before and before[1] or '0-0'
   end
   redis.call('HINCRBY', group.stateKey, protocol.state.epoch, 1)
+  local heldUntil = require('store/clock').peek(group) + protocol.seekHoldMs
+  redis.call('HSET', group.stateKey, protocol.state.seekingUntil, heldUntil)
   redis.call('XGROUP', 'SETID', group.queue, group.name, cursor)
-  groups.notify(group, { kind = 'due', inMs = 0 })
   return require('store/streams/info').ofGroup(group)['last-delivered-id']
 end

@@ -1,14 +1,16 @@
--- After a seek, removes the messages that had left the stream only to wait in their key's lane.
--- Those that run, have run or were replayed stay.
+-- After a seek, removes the messages that had left the stream only to wait in their key's lane: they are
+-- passed over, or will be read again. Those that run, have run or were replayed stay.
 --
 -- request  { cursor, from } for a page of lanes, or { cursor, lanes } for what a step has left of one.
---          `cursor` is the last id to pass over.
+--          `cursor` is the last id to pass over. An empty request lets the consumers go on.
 -- Returns  JSON: { removed, lanes?, nextFrom? }
 
 local budgets = require('store/budget')
+local clock = require('store/clock')
 local groups = require('store/group')
 local lanes = require('store/lanes')
 local patterns = require('store/pattern')
+local presence = require('store/presence')
 local protocol = require('protocol')
 local streamIds = require('wire/stream-ids')
 
@@ -44,22 +46,43 @@ local function pageOfLanes(group, from, held)
   return names, hasMore and from + PAGE or nil
 end
 
--- Returns whether no handler has had the record, and whether the seek has passed over it.
-local function judge(record, cursor)
+-- The first id that will be read again. Nothing if a consumer may have done so already, since what it has
+-- read cannot be told from what waited before: when the hold has lapsed, or it is of format 1.
+local function firstReadAgain(group)
+  local now = clock.peek(group)
+  if (tonumber(call('HGET', group.stateKey, protocol.state.seekingUntil)) or 0) <= now then
+    return nil
+  end
+  call('HSET', group.stateKey, protocol.state.seekingUntil, now + protocol.seekHoldMs)
+  for _, member in ipairs(call('ZRANGE', group.consumersKey, 0, -1)) do
+    if not presence.of(group, member) then
+      return nil
+    end
+  end
+  local first = call('XRANGE', group.queue, '-', '+', 'COUNT', 1)[1]
+  return first and first[1]
+end
+
+-- Returns whether the record goes. If not, the second result is whether the rest of its lane stays too.
+local function judge(record, seek)
   local ref, failures, crashes, _, note = lanes.unpackRecord(record)
-  return not (note or failures + crashes > 0), not streamIds.isBefore(cursor, ref)
+  if note or failures + crashes > 0 then
+    return false, false
+  end
+  local isReadAgain = seek.first and not streamIds.isBefore(ref, seek.first)
+  return isReadAgain or not streamIds.isBefore(seek.cursor, ref), not seek.first
 end
 
 -- Returns how many it removed, and whether the lane is done with.
-local function skipIn(group, name, staying, cursor, budget)
+local function skipIn(group, name, staying, seek, budget)
   local removed = 0
   while not budget.isSpent() do
     local read = call('LRANGE', group.lanePrefix .. name, staying, staying + budget.nextRead() - 1)
     local run, isAtEnd = {}, #read == 0
     for _, record in ipairs(read) do
-      local isNew, isPassed = judge(record, cursor)
-      isAtEnd = isNew and not isPassed
-      if not (isNew and isPassed) then
+      local goes, restStays = judge(record, seek)
+      if not goes then
+        isAtEnd = restStays
         break
       end
       run[#run + 1] = record
@@ -79,15 +102,20 @@ end
 
 return function(keys, args)
   local group, request = groups.open(keys, args[1]), cjson.decode(args[2])
+  patterns.allowWritesWhenFull(group)
+  if not request.cursor then
+    call('HDEL', group.stateKey, protocol.state.seekingUntil)
+    return groups.notify(group, { kind = 'due', inMs = 0 })
+  end
   local held, budget = heldCounts(group), budgets.new(MAX_RECORDS, protocol.adminStepBytes, group)
   local names, summary = request.lanes, { removed = 0 }
   if not names then
     names, summary.nextFrom = pageOfLanes(group, request.from, held)
   end
-  patterns.allowWritesWhenFull(group)
+  local seek = { cursor = request.cursor, first = firstReadAgain(group) }
   for index, name in ipairs(names) do
     local staying = held[name] or call('ZSCORE', group.scheduleKey, name) and 1 or 0
-    local removed, isDone = skipIn(group, name, staying, request.cursor, budget)
+    local removed, isDone = skipIn(group, name, staying, seek, budget)
     summary.removed, budget.messages = summary.removed + removed, budget.messages - 2
     if not isDone then
       summary.lanes = {}

@@ -1,5 +1,6 @@
 import { hostname } from 'node:os';
 import { hasCode } from '../core/errors.js';
+import { MAX_ARGUMENTS } from '../core/mode.js';
 import { randomName } from '../core/names.js';
 import { ignore } from '../core/timing.js';
 import type { Connections } from './connections.js';
@@ -8,8 +9,6 @@ import type { Subscriber } from './subscriber.js';
 
 /** Ends the name of a consumer that holds a subscription for as long as its process lives. */
 export const WATCHABLE = '+alive';
-
-const MAX_CHANNELS = 1000;
 
 export const isWatchable = (consumer: string): boolean => consumer.endsWith(WATCHABLE);
 
@@ -66,9 +65,9 @@ export async function findAbsent(
   connections: Connections,
   watchable: readonly string[],
 ): Promise<string[]> {
-  if (watchable.length > MAX_CHANNELS) {
-    const first = await findAbsent(connections, watchable.slice(0, MAX_CHANNELS));
-    return first.concat(await findAbsent(connections, watchable.slice(MAX_CHANNELS)));
+  if (watchable.length > MAX_ARGUMENTS) {
+    const first = await findAbsent(connections, watchable.slice(0, MAX_ARGUMENTS));
+    return first.concat(await findAbsent(connections, watchable.slice(MAX_ARGUMENTS)));
   }
   const channels = watchable.map((consumer) => connections.keys.presence(consumer));
   const links = connections.links();

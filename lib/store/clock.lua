@@ -1,7 +1,7 @@
 -- A pattern's steady time, for all that waits or lasts: Redis's clock, plus an offset that cancels its steps.
 --
 -- A step back shows against the mark, which is the latest time that any script has used. A step forward
--- looks like time passing, so it takes `pattern.witness`: what the caller's own clocks say (see witness.ts).
+-- looks like time passing, so it takes `pattern.witnessJson`: what the caller's own clocks say (see witness.ts).
 -- Once a script has asked the time, `pattern.clockReading` is what to tell that caller.
 
 local commands = require('store/commands')
@@ -12,10 +12,11 @@ local clock = {}
 
 local MARK_GAP_MS = 500
 
-local time, offset
+local time, offset, isRecorded
 
 local function read(pattern, mayWrite)
-  local infoKey, witness = pattern.base .. layout.info, pattern.witness
+  local infoKey = pattern.base .. layout.info
+  local witness = (pattern.witnessJson or '') ~= '' and cjson.decode(pattern.witnessJson) or nil
   local stored = redis.call('HMGET', infoKey, protocol.info.clockOffset, protocol.info.clockMark)
   local oldOffset, mark = tonumber(stored[1]) or 0, tonumber(stored[2]) or 0
   local seen, isDoubtful = commands.now() + oldOffset, nil
@@ -54,13 +55,14 @@ end
 
 -- In milliseconds. It stands still for the length of a script.
 function clock.now(pattern)
-  if not time then
+  if not isRecorded then
     read(pattern, true)
+    isRecorded = true
   end
   return time
 end
 
--- For a script that changes nothing.
+-- For a script that stores no time.
 function clock.peek(pattern)
   read(pattern, false)
   return time

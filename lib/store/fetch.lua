@@ -8,7 +8,8 @@ local reader = require('mode/reader')
 local take = require('store/take')
 local timers = require('store/timers')
 
-local OVERDRAWN_POLL_MS = 1000
+-- Nothing announces that a closed source may be read again.
+local CLOSED_POLL_MS = 1000
 
 -- Whether the group has to work off its records before it may copy more out of the stream or list.
 local function isOverdrawn(group)
@@ -54,7 +55,13 @@ return function(group, limits, summary)
     end
     require('store/wake')(group, take.MAX_LANES, limits.bytes)
   end
-  local state = redis.call('HMGET', group.stateKey, protocol.state.paused, protocol.state.overdraft)
+  local state = redis.call(
+    'HMGET',
+    group.stateKey,
+    protocol.state.paused,
+    protocol.state.overdraft,
+    protocol.state.seekingUntil
+  )
   if state[1] then
     summary.state = 'paused'
     return nil
@@ -68,7 +75,8 @@ return function(group, limits, summary)
     wanted = math.min(wanted, count)
   end
 
-  limits.isSourceClosed = state[2] and isOverdrawn(group)
+  local isSeeking = state[3] and tonumber(state[3]) > require('store/clock').now(group)
+  limits.isSourceClosed = isSeeking or state[2] and isOverdrawn(group)
   local budget = budgets.new(wanted, limits.bytes, group)
   local taken = { runs = {}, reads = {}, count = 0, entries = hooks.named('inspect')[1] and {} }
   local hasMore = (hooks.named('take')[1] or takeInAnyOrder)(
@@ -84,8 +92,12 @@ return function(group, limits, summary)
   summary.state = (hasMore or summary.wakeInMs == 0) and 'more' or 'empty'
   if summary.state == 'empty' and (limits.isSourceClosed or group.isAtPendingLimit) then
     summary.state = 'limited'
-    summary.wakeInMs = math.min(summary.wakeInMs or math.huge, OVERDRAWN_POLL_MS)
-    require('store/group').report(group, 'overdrawn', limits.isSourceClosed and 1 or 0)
+    summary.wakeInMs = math.min(summary.wakeInMs or math.huge, CLOSED_POLL_MS)
+    require('store/group').report(
+      group,
+      'overdrawn',
+      limits.isSourceClosed and not isSeeking and 1 or 0
+    )
   end
   return taken
 end

@@ -69,6 +69,8 @@ export const PROTOCOL = {
     completed: 'completed',
     expired: 'expired',
     epoch: 'epoch',
+    /** While an admin clears the lanes after a seek: the steady time at which that hold lapses. */
+    seekingUntil: 'seekingUntil',
     overdraft: 'overdraft',
     errorsOverdraft: 'errorsOverdraft',
   },
@@ -81,6 +83,8 @@ export const PROTOCOL = {
     clockOffset: 'clockOffset',
     clockMark: 'clockMark',
   },
+  /** For how long a step of a seek keeps consumers from the stream. */
+  seekHoldMs: 10_000,
   watchable: WATCHABLE,
   /** Readers are told of messages larger than this. */
   largeBytes: 128 * 1024,

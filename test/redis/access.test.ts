@@ -115,6 +115,7 @@ async function useEveryFeature(world: Harness) {
       }),
       onEvent('rejected', () => Promise.reject(new RejectMessageException('no'))),
       onRequest('ask', (n) => n * 2),
+      onRequest('queued', () => overtaken.promise, { ordered: true }),
       onRequest('endless', (_, context) => {
         context.getSignal().onabort = () => cancelled.resolve(context.getSignal().reason.code);
         push('endless');
@@ -147,6 +148,10 @@ async function useEveryFeature(world: Harness) {
   await seen.count(12);
   endless.unsubscribe();
   expect(await cancelled.promise).toBe('CANCELLED');
+  // The second waits in a lane until it is overdue, and loses its payload there.
+  const hasty = world.client({ ...PREFIX, timeoutMs: 200 });
+  await Promise.all([1, 2].map((n) => failureOf(world.send('queued', n, hasty))));
+  await until(async () => (await world.redis.client.info('commandstats')).includes('cmdstat_lset'));
   overtaken.resolve();
   expect(seen.items).not.toContain('no');
 

@@ -84,6 +84,8 @@ for (const [kind, extras] of Object.entries(FAILING)) {
         await world.emitJobs(range(count / 20).map((n) => ({ n: part * 1000 + n, padding })));
       // Another group keeps the stream from being trimmed.
       if (world.mode === 'streams') await client.xgroup('CREATE', 'job', 'idle', '0');
+      // Scripts and connections take about a megabyte, which is no tenth of a real limit.
+      await client.setrange('ballast', 16 * MIB, 'x');
       const limit = (await used(world)) + MIB;
       await client.config('SET', 'maxmemory', limit);
       const finished = new Set<number>();

@@ -1,12 +1,12 @@
 import * as is from '../../core/checks.js';
 import { pushTuple, tupleOf } from '../../core/extensions.js';
 import type { Outgoing } from '../../core/message.js';
+import { MAX_ARGUMENTS } from '../../core/mode.js';
 import type { Need } from '../../core/needs.js';
 import type { Producer } from '../../producer/producer.js';
 import type { Feature } from '../feature.js';
 
 const DEFAULT_WINDOW_MS = 3_600_000;
-const MAX_IDS_PER_SCRIPT = 1000;
 const NEED: Need = { what: 'setId', capability: 'storage' };
 
 const tuple = tupleOf('place', 'id', 'windowMs');
@@ -24,8 +24,8 @@ export async function shortenWindows(
   ids: readonly string[],
   inMs: number,
 ): Promise<void> {
-  for (let first = 0; first < ids.length; first += MAX_IDS_PER_SCRIPT) {
-    const args = [String(inMs), ...ids.slice(first, first + MAX_IDS_PER_SCRIPT)];
+  for (let first = 0; first < ids.length; first += MAX_ARGUMENTS) {
+    const args = [String(inMs), ...ids.slice(first, first + MAX_ARGUMENTS)];
     await producer.use(pattern, (publisher) =>
       publisher.runScript?.('features/dedupe/expire', args),
     );
