@@ -1,5 +1,5 @@
 // Writes a fixture of everything that the current version stores:
-//   node --import @swc-node/register/esm-register test/stored-data/record.ts format-2.json
+//   node --import @swc-node/register/esm-register test/stored-data/record.ts format-3.json
 // Run it on the oldest supported Redis, whose dumps every later one can restore.
 import { writeFileSync } from 'node:fs';
 import { RedisMqClient, RedisMqRecordBuilder, RejectMessageException } from 'nestjs-redis-mq';
@@ -11,11 +11,17 @@ import { startRedis } from '../support/redis-server.js';
 import { until } from '../support/wait.js';
 
 const DUE_MS = 5000;
+/** Windows are stored by their end, and a fixture has to last. */
+const windowMs = 90 * 365 * 24 * 3_600_000;
 const redis = await startRedis();
 const record = (data: unknown) => new RedisMqRecordBuilder(data);
 
+/** A real one would hold this machine's paths. */
+const stack = 'RejectMessageException: Rejected for the fixture\n    at handle (orders.ts:1:1)';
+
 function handle(name: string, context: RedisMqContext) {
-  if (name === 'dead') throw new RejectMessageException('Rejected for the fixture');
+  if (name === 'dead')
+    throw Object.assign(new RejectMessageException('Rejected for the fixture'), { stack });
   if (name === 'retrying' && context.getAttempt() === 1) throw new Error('Fails once');
   if (name === 'first in line') throw new RetryLaterException(DUE_MS);
   return name.startsWith('held') ? new Promise(() => {}) : undefined;
@@ -24,15 +30,15 @@ function handle(name: string, context: RedisMqContext) {
 for (const mode of ['streams', 'list'] as const) {
   const shared = { connection: redis.url, mode, prefix: `${mode}:` };
   const { app } = await createService(
-    { ...shared, group: 'orders', retry: { initialMs: DUE_MS } },
+    { ...shared, group: 'orders', retry: { initialMs: DUE_MS }, leaseMs: 2000 },
     [
-      onEvent('plain', handle, { concurrency: 1, idempotent: true }),
+      onEvent('plain', handle, { concurrency: 1, idempotent: { windowMs } }),
       onEvent('ordered', handle, { ordered: true }),
       onEvent('ordered-held', handle, { ordered: true }),
     ],
   );
   await app.listen();
-  const client = new RedisMqClient(shared);
+  const client = new RedisMqClient({ ...shared, dedupeWindowMs: windowMs });
   const emit = (pattern: string, builder: RedisMqRecordBuilder) =>
     lastValueFrom(client.emit(pattern, builder.build()));
   const exists = (key: string) =>
@@ -41,7 +47,7 @@ for (const mode of ['streams', 'list'] as const) {
   await emit('plain', record('finished').setId('finished'));
   await emit('plain', record('dead').setId('dead').setHeaders({ tenant: 'eu' }));
   await emit('plain', record('retrying'));
-  await exists('*plain*:schedule');
+  await exists('*plain*:retries');
   await emit('plain', record('held'));
   await exists('*plain*:locks');
   await emit('plain', record('waiting 🎫').setKey('k').setHeaders({ tenant: 'eu' }));

@@ -3,11 +3,12 @@ import { describe, expect, test } from '@jest/globals';
 import type { RedisMqContext } from 'nestjs-redis-mq';
 import { emit, onEvent, record, STORED_MODES, World } from '../support/index.js';
 
-const dumps: Record<string, string> = JSON.parse(
-  readFileSync(new URL('format-1.json', import.meta.url), 'utf8'),
-);
+const CASES = [1, 2].flatMap((format) => STORED_MODES.map((mode) => ({ format, mode })));
 
-describe.each(STORED_MODES)('what format version 1 left on %s', (mode) => {
+describe.each(CASES)('what format $format left on $mode', ({ format, mode }) => {
+  const dumps: Record<string, string> = JSON.parse(
+    readFileSync(new URL(`format-${format}.json`, import.meta.url), 'utf8'),
+  );
   const world = new World({ mode });
 
   test('is consumed whole', async () => {
@@ -25,7 +26,11 @@ describe.each(STORED_MODES)('what format version 1 left on %s', (mode) => {
         data: 'dead',
         headers: { tenant: 'eu' },
         attempts: 1,
-        error: { name: 'RejectMessageException', message: 'Rejected for the fixture' },
+        error: {
+          name: 'RejectMessageException',
+          message: 'Rejected for the fixture',
+          stack: expect.stringMatching(/fixture\n +at /),
+        },
       },
     ]);
     await admin.replay(plain);
