@@ -71,7 +71,7 @@ scenario(
     const [gate, runs] = [world.gate(), new Recorder<number>()];
     const handler = onEvent('job', (n) => (runs.push(n), gate.promise), { idempotent: true });
     const options = { leaseMs: 2000, concurrency: 2 };
-    for (const _ of range(3)) await world.serve([handler], options);
+    for (let left = 3; left > 0; left--) await world.serve([handler], options);
     await world.emitJobs(range(6));
     await runs.count(6);
 

@@ -37,7 +37,7 @@ scenario(
 
 /** Kills a process each time that it runs one of the messages that the first process held. */
 async function crashUnrelated(world: Harness, times: number, held: number) {
-  for (const _ of range(times)) {
+  for (let left = times; left > 0; left--) {
     const victim = await world.spawn({ hang: true, options: { concurrency: held } });
     await until(() => victim.payloads('start').length > 0);
     await victim.end('SIGKILL');

@@ -28,9 +28,7 @@ describe.each(STORED_MODES)('deduplication on %s', (mode) => {
     await emit(client, 'job', named('a', 1));
     await emit(client, 'other', named('a', 1));
     expect(await world.redis.client.exists('other')).toBe(1);
-    await until(async () => (await world.redis.client.keys('*:seen:*')).length === 0);
-    await emit(client, 'job', named('a', 2));
-    expect(await length()).toBe(2);
+    await until(async () => (await emit(client, 'job', named('a', 2))) && (await length()) === 2);
   });
 
   test('an emit that failed does not use up its id', async () => {

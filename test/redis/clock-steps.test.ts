@@ -34,7 +34,8 @@ const SOON = { timeoutMs: 20_000 };
         const { seen } = await world.consume(options);
         // Past the time after connecting in which no lease applies.
         await sleep(3500);
-        for (const _ of range(60)) await sleep(50).then(() => world.redis.stepClock(stepMs));
+        for (let left = 60; left > 0; left--)
+          await sleep(50).then(() => world.redis.stepClock(stepMs));
         await sleep(1500);
         expect(seen.items).toEqual([]);
 

@@ -197,7 +197,7 @@ scenario(
   'history that crowds Redis goes early, with a log line',
   async (world) => {
     await world.consume();
-    for (const _ of range(100)) await world.emitJobs(['x'.repeat(100_000)]);
+    for (let left = 100; left > 0; left--) await world.emitJobs(['x'.repeat(100_000)]);
     await world.drained();
     await world.redis.client.config('SET', 'maxmemory', Math.round((await used(world)) * 1.2));
     await until(
