@@ -1,19 +1,23 @@
 import type { RedisMqAdmin } from 'nestjs-redis-mq';
-import type { Run } from './checker.js';
+import type { Run } from './history.js';
 import type { Life } from './fleet.js';
 import { readLedger } from './ledger.mjs';
 import { LANES } from './plan.mjs';
 
-/** For each lane, how its emits ended. */
+/** For each lane, how its emits ended, and when they were made. */
 export function readEmits(lives: Life[]) {
   const ids = () => new Set<number>();
-  const lanes = LANES.map(() => ({ confirmed: ids(), refused: ids(), unconfirmed: ids() }));
+  const lanes = LANES.map(() => ({
+    ...{ confirmed: ids(), refused: ids(), unconfirmed: ids() },
+    emittedAt: new Map<number, number>(),
+  }));
   const refusedOnce = LANES.map(ids);
   for (const { ledger } of lives.filter(({ group }) => !group)) {
-    for (const { event, lane, id } of readLedger(ledger)) {
+    for (const { event, lane, id, detail } of readLedger(ledger)) {
       // Of a message that is emitted twice, either copy may have been stored.
       const isOneOfTwo = event === 'refused' && LANES[lane]!.copies && !refusedOnce[lane]!.has(id);
       (isOneOfTwo ? refusedOnce[lane]! : lanes[lane]![event as 'confirmed']).add(id);
+      lanes[lane]!.emittedAt.set(id, detail);
     }
   }
   return lanes;
@@ -25,7 +29,7 @@ export function readRuns(lives: Life[], group: string): Run[][] {
   for (const life of lives.filter((candidate) => candidate.group === group)) {
     // A process that lost a message can get it again while the first call is still running.
     const running = LANES.map(() => new Map<number, Run[]>());
-    for (const { event, lane, id, attempt, at } of readLedger(life.ledger)) {
+    for (const { event, lane, id, detail: attempt, at } of readLedger(life.ledger)) {
       const open = running[lane]!.get(id) ?? [];
       if (event === 'start') {
         const run = {

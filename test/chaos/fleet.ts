@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { Child } from '../support/child.js';
-import type { TcpProxy } from '../support/proxy.js';
 import { clock } from './ledger.mjs';
+import type { Network } from './network.js';
 
 /** One process, from its start to its exit. */
 export interface Life {
@@ -19,7 +19,7 @@ export class Seat {
   private isLeaving = false;
 
   constructor(
-    readonly proxy: TcpProxy,
+    readonly network: Network,
     readonly group: string | undefined,
     private readonly fleet: Fleet,
   ) {}
@@ -30,7 +30,7 @@ export class Seat {
     const ledger = path.join(folder, `${number}.ledger`);
     const life = { number, group: this.group, ledger, endedAt: Infinity };
     const script = new URL(this.group ? 'consumer.mjs' : 'producer.mjs', import.meta.url);
-    const child = new Child(script, { ...setup, ...life, connection: this.proxy.url });
+    const child = new Child(script, { ...setup, ...life, address: this.network.address });
     lives.push(life);
     [this.child, this.life, this.isLeaving] = [child, life, false];
     void child.exited.then((status) => {

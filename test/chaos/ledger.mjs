@@ -9,7 +9,10 @@ const RECORD_BYTES = FIELDS * Float64Array.BYTES_PER_ELEMENT;
 /** Milliseconds on the machine's monotonic clock, which all its processes share. */
 export const clock = () => Number(process.hrtime.bigint()) / 1e6;
 
-/** Gives a function that records an event, and resolves once it is written. */
+/**
+ * Gives a function that records an event, and resolves once it is written. `detail` is a handler's
+ * attempt, or when an emit was made.
+ */
 export function openLedger(path) {
   const file = fs.openSync(path, 'a');
   let values = [];
@@ -19,8 +22,8 @@ export function openLedger(path) {
     values = [];
     written = undefined;
   };
-  return (event, lane, id, attempt) => {
-    values.push(EVENTS.indexOf(event), lane, id, attempt, clock());
+  return (event, lane, id, detail) => {
+    values.push(EVENTS.indexOf(event), lane, id, detail, clock());
     return (written ??= Promise.resolve().then(flush));
   };
 }
@@ -31,7 +34,7 @@ export function* readLedger(path) {
   const whole = bytes.subarray(0, bytes.length - (bytes.length % RECORD_BYTES));
   const values = new Float64Array(new Uint8Array(whole).buffer);
   for (let index = 0; index < values.length; index += FIELDS) {
-    const [event, lane, id, attempt, at] = values.subarray(index, index + FIELDS);
-    yield { event: EVENTS[event], lane, id, attempt, at };
+    const [event, lane, id, detail, at] = values.subarray(index, index + FIELDS);
+    yield { event: EVENTS[event], lane, id, detail, at };
   }
 }

@@ -2,28 +2,31 @@
 import 'reflect-metadata';
 import fs from 'node:fs';
 import { Logger } from '@nestjs/common';
-import { RedisMqClient, RedisMqRecordBuilder } from 'nestjs-redis-mq';
 import { clock, openLedger } from './ledger.mjs';
-import { idOf, keyOf, LANES, MODES } from './plan.mjs';
+import { BURST_MS, idOf, LANES, MODES, payloadOf, WHEEL } from './plan.mjs';
+import { connectionTo, importPackage } from './transport.mjs';
 
 const TICK_MS = 20;
 /** The codes that promise that the message was not stored, and never will be. */
 const REFUSALS = ['TIMEOUT', 'BUFFER_FULL', 'OUT_OF_MEMORY'];
 
-const { connection, ledger, number, perSecond } = JSON.parse(process.argv[2]);
+const { address, ledger, number, perSecond, producers, build } = JSON.parse(process.argv[2]);
+const { RedisMqClient, RedisMqRecordBuilder } = await importPackage(build);
+const connection = connectionTo(address);
 const record = openLedger(ledger);
 Logger.overrideLogger(false);
 
 // Shorter than the longest faults, so that some emits meet their deadline.
 const clientFor = (mode) => [mode, new RedisMqClient({ connection, mode, timeoutMs: 5000 })];
 const clients = new Map(MODES.map(clientFor));
-const wheel = LANES.flatMap((lane) => Array(lane.share).fill(lane));
 const places = LANES.map(() => 0);
 
 function emit(lane, id) {
-  const data = new RedisMqRecordBuilder({ id, key: lane.keys && keyOf(lane, id) });
+  const data = new RedisMqRecordBuilder(payloadOf(lane, id));
   if (lane.copies === 'client') data.setId(String(id));
-  const note = (event) => void record(event, lane.index, id, 0);
+  if (lane.delayMs) data.setDelay(lane.delayMs);
+  const emittedAt = clock();
+  const note = (event) => void record(event, lane.index, id, emittedAt);
   clients
     .get(lane.mode)
     .emit(lane.pattern, data.build())
@@ -35,14 +38,20 @@ function emit(lane, id) {
 
 let sent = 0;
 let copies = [];
+let burst = { number: 0, messages: [] };
 const startedAt = clock();
 const ticker = setInterval(() => {
   for (const [lane, id] of copies) emit(lane, id);
   copies = [];
-  for (const due = ((clock() - startedAt) * perSecond) / 1000; sent < due; sent++) {
-    const lane = wheel[sent % wheel.length];
+  if (burst.number !== Math.floor(clock() / BURST_MS)) {
+    for (const [lane, id] of burst.messages) emit(lane, id);
+    burst = { number: Math.floor(clock() / BURST_MS), messages: [] };
+  }
+  for (const due = ((clock() - startedAt) * perSecond) / producers / 1000; sent < due; sent++) {
+    const lane = WHEEL[sent % WHEEL.length];
     const id = idOf(number, places[lane.index]++);
-    emit(lane, id);
+    if (lane.isLimited) burst.messages.push([lane, id]);
+    else emit(lane, id);
     if (lane.copies) copies.push([lane, id]);
   }
 }, TICK_MS);

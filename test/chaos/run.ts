@@ -1,104 +1,73 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { RedisMqAdmin } from 'nestjs-redis-mq';
-import { startProxy } from '../support/proxy.js';
-import { startRedis, type RedisServer } from '../support/redis-server.js';
+import type { RedisMqMode } from 'nestjs-redis-mq';
 import { Sandbox } from '../support/sandbox.js';
-import { check, type Fault, type Findings } from './checker.js';
-import { readDeadLetters, readEmits, readRuns } from './evidence.js';
+import { deploy, directly, type DEPLOYMENTS } from './deployment.js';
+import { drainAll, emitOnEveryKey } from './ending.js';
+import { readEmits } from './evidence.js';
 import { Seat, type Fleet } from './fleet.js';
-import { groupsOf, LANES } from './plan.mjs';
+import { judge, total, type Result } from './judge.js';
+import { startNetwork } from './network.js';
+import { MODES, rateLimitFor } from './plan.mjs';
+import { MAX_STEP_MS } from './redis-faults.js';
 import { storm, type StormOptions } from './storm.js';
+import { connectionTo, importPackage } from './transport.mjs';
+import { WriteLog } from './write-log.js';
 
 /** The consumers' groups, then the producers. */
 const SEATS = ['a', 'a', 'a', 'b', 'b', undefined, undefined];
 /** Producers are down, or refused, for part of the time. */
 const RATE_MARGIN = 1.15;
-const DRAIN_MS = 60_000;
 
 export interface ChaosOptions extends StormOptions {
+  deployment: keyof typeof DEPLOYMENTS;
+  /** The folder of the package under test. */
+  build: string;
   messages: number;
   ackEarly: boolean;
 }
 
-export interface Result {
-  redisVersion: string;
-  emits: Record<'confirmed' | 'refused' | 'unconfirmed', number>;
-  faults: Fault[];
-  /** What went wrong outside the ledgers: a process that crashed, or a queue that never drained. */
-  surprises: string[];
-  queues: (Findings & { name: string; confirmed: number; runs: number; deadLetters: number })[];
-}
-
-const total = (emits: ReturnType<typeof readEmits>, outcome: keyof Result['emits']) =>
-  emits.reduce((sum, lane) => sum + lane[outcome].size, 0);
-
 export async function runChaos(options: ChaosOptions): Promise<Result> {
-  const redis = await startRedis({ aof: true });
-  const ledgers = new Sandbox();
+  const { seed, ackEarly, build } = options;
+  const { RedisMqAdmin, RedisMqClient } = await importPackage(build);
+  const redis = await deploy(options.deployment, options.stepsClocks);
+  const sandbox = new Sandbox();
+  const log = new WriteLog(redis.shards, sandbox.dir);
   const producers = SEATS.filter((group) => !group).length;
-  const perSecond = (options.messages * RATE_MARGIN) / options.seconds / producers;
-  const setup = { seed: options.seed, ackEarly: options.ackEarly, perSecond };
-  const fleet: Fleet = { folder: ledgers.dir, setup, lives: [], surprises: [] };
+  const perSecond = (options.messages * RATE_MARGIN) / options.seconds;
+  const setup = { seed, ackEarly, build, perSecond, producers };
+  const fleet: Fleet = { folder: sandbox.dir, setup, lives: [], surprises: [] };
+  const { lives, surprises } = fleet;
   const seats: Seat[] = [];
-  const admin = new RedisMqAdmin({ connection: redis.url });
+  const connection = connectionTo(redis.address(directly));
+  const admin = new RedisMqAdmin({ connection });
+  const clients = (MODES as RedisMqMode[]).map((mode) => new RedisMqClient({ connection, mode }));
   try {
-    for (const group of SEATS) seats.push(new Seat(await startProxy(redis.port), group, fleet));
+    for (const group of SEATS) seats.push(new Seat(await startNetwork(redis), group, fleet));
     const consumers = seats.filter(({ group }) => group);
     const emitters = seats.filter(({ group }) => !group);
     // Both groups have to exist before the first message, or it could be trimmed for the other.
     for (const some of [consumers, emitters]) await Promise.all(some.map((seat) => seat.start()));
 
-    const faults = await storm(redis, seats, options);
-    while (total(readEmits(fleet.lives), 'confirmed') < options.messages && !fleet.surprises[0]) {
+    const faults = await storm(redis, log, seats, options);
+    while (total(readEmits(lives), 'confirmed') < options.messages && !surprises[0]) {
       await sleep(3000);
     }
     await Promise.all(emitters.map((seat) => seat.stop('SIGTERM')));
-    await drain(admin, fleet);
+    await emitOnEveryKey(fleet, ({ mode }) => clients[MODES.indexOf(mode)]!);
+    await drainAll(redis, admin, fleet, () => {
+      const aheadMs = MAX_STEP_MS * faults.filter(({ movesTime }) => movesTime).length;
+      if (options.stepsClocks) for (const { primary } of redis.shards) primary.stepClock(aheadMs);
+    });
     await Promise.all(consumers.map((seat) => seat.stop('SIGTERM')));
-    return await judge(redis, admin, fleet, faults, options.seed);
+
+    const rules = { seed, faults, rateLimit: rateLimitFor(perSecond) };
+    const verdict = await judge(admin, lives, await log.forgotten(), rules);
+    return { ...verdict, faults, surprises, redisVersion: redis.shards[0]!.primary.version };
   } finally {
-    await admin.close();
-    for (const seat of seats) await Promise.all([seat.child?.end(), seat.proxy.close()]);
-    await Promise.all([redis.stop(), ledgers.remove()]);
-  }
-}
-
-async function drain(admin: RedisMqAdmin, { surprises }: Fleet): Promise<void> {
-  const queues = LANES.flatMap(({ pattern, mode }) =>
-    groupsOf(mode).map((group: string) => ({ pattern, group, timeoutMs: DRAIN_MS })),
-  );
-  await Promise.all(
-    queues.map((queue) => admin.drained(queue).catch((error) => surprises.push(error.message))),
-  );
-}
-
-async function judge(
-  redis: RedisServer,
-  admin: RedisMqAdmin,
-  { lives, surprises }: Fleet,
-  faults: Fault[],
-  seed: number,
-): Promise<Result> {
-  const emits = readEmits(lives);
-  const queues: Result['queues'] = [];
-  for (const group of groupsOf('streams')) {
-    const runsByLane = readRuns(lives, group);
-    for (const lane of LANES.filter(({ mode }) => groupsOf(mode).includes(group))) {
-      const [{ confirmed, refused }, runs] = [emits[lane.index]!, runsByLane[lane.index]!];
-      const deadLetters = await readDeadLetters(admin, lane.pattern, group);
-      queues.push({
-        name: `${lane.pattern}, group ${group}`,
-        ...{ confirmed: confirmed.size, runs: runs.length, deadLetters: deadLetters.size },
-        ...check({ lane, seed, confirmed, refused, deadLetters, runs, faults }),
-      });
+    await Promise.all([admin, ...clients].map((user) => user.close()));
+    for (const { child, network } of seats) {
+      await Promise.all([child?.end(), ...network.proxies.map((proxy) => proxy.close())]);
     }
+    await Promise.all([redis.stop(), sandbox.remove()]);
   }
-  return {
-    ...{ redisVersion: redis.version, faults, surprises, queues },
-    emits: {
-      confirmed: total(emits, 'confirmed'),
-      refused: total(emits, 'refused'),
-      unconfirmed: total(emits, 'unconfirmed'),
-    },
-  };
 }

@@ -1,7 +1,9 @@
 import os from 'node:os';
 import { markdownTable } from 'markdown-table';
-import type { Fault, Run } from './checker.js';
-import type { ChaosOptions, Result } from './run.js';
+import type { Fault, Run } from './history.js';
+import type { Result } from './judge.js';
+import { LANES } from './plan.mjs';
+import type { ChaosOptions } from './run.js';
 
 const EXAMPLES = 3;
 
@@ -26,10 +28,10 @@ export function summarise(options: ChaosOptions, result: Result, seconds: number
     return [name, ofKind.length, sum(ofKind.map(explainedBy))] as [string, number, number];
   });
   return [
-    `Seed ${options.seed}: ${figure(emits.confirmed)} confirmed messages and ${faults.length} faults ` +
+    `Seed ${options.seed}, ${options.deployment}: ${figure(emits.confirmed)} confirmed messages and ${faults.length} faults ` +
       `in ${Math.round(seconds)} s. ${figure(emits.refused)} emits were refused and ` +
-      `${figure(emits.unconfirmed)} ended unconfirmed. Redis ${result.redisVersion} with ` +
-      `\`appendfsync always\`, Node ${process.versions.node}, ${os.availableParallelism()} cores.`,
+      `${figure(emits.unconfirmed)} ended unconfirmed. Redis lost the writes of ${figure(result.forgotten)} messages. ` +
+      `Redis ${result.redisVersion}, Node ${process.versions.node}, ${os.availableParallelism()} cores.`,
     table(
       [
         'Queue',
@@ -37,10 +39,11 @@ export function summarise(options: ChaosOptions, result: Result, seconds: number
         'Handler runs',
         'Dead letters',
         'Duplicates',
+        'Lost by Redis',
         'Lost',
         'Other violations',
       ],
-      queues.map(({ name, confirmed, runs, deadLetters, duplicates, violations }) => {
+      queues.map(({ name, confirmed, runs, deadLetters, duplicates, lostByRedis, violations }) => {
         const lost = violations.filter(({ rule }) => rule === 'lost').length;
         return [
           name,
@@ -48,6 +51,7 @@ export function summarise(options: ChaosOptions, result: Result, seconds: number
           runs,
           deadLetters,
           sum(duplicates.values()),
+          lostByRedis,
           lost,
           violations.length - lost,
         ];
@@ -64,12 +68,19 @@ function problemsOf({ queues, faults, surprises }: Result): string[] {
   const describe = (run: Run) =>
     `  ${span(run)}: process ${run.process} ran ${run.id}, attempt ${run.attempt}: ${run.outcome ?? 'cut short'}`;
   const examples = queues.flatMap(({ name, violations }) =>
-    violations
-      .slice(0, EXAMPLES)
-      .map(({ rule, id, runs }) =>
-        [`${name}: message ${id}: ${rule}`, ...runs.map(describe)].join('\n'),
-      ),
+    [...new Set(violations.map(({ rule }) => rule))].map((rule) => {
+      const ofRule = violations.filter((violation) => violation.rule === rule);
+      const lines = ofRule
+        .slice(0, EXAMPLES)
+        .flatMap(({ id, emittedAt, runs }) => [
+          `- message ${id}: ${rule}${emittedAt ? ` (emitted at ${time(emittedAt)} s)` : ''}`,
+          ...runs.map(describe),
+        ]);
+      return [`${name}: ${ofRule.length} times "${rule}"`, ...lines].join('\n');
+    }),
   );
-  const timeline = faults.map((fault) => `${span(fault)}: ${fault.name} ${fault.process ?? ''}`);
+  const victimOf = ({ process, lanes = [] }: Fault) =>
+    process ?? (lanes.length < LANES.length ? `(${lanes.join(' ')})` : '');
+  const timeline = faults.map((fault) => `${span(fault)}: ${fault.name} ${victimOf(fault)}`);
   return [...surprises, ...examples, timeline.join('\n')];
 }

@@ -18,3 +18,20 @@ export async function crashWhileWriting(redis: RedisServer, command: string, key
   if (!last) throw new Error(`The AOF has no ${command} on a key with "${keyEnd}".`);
   fs.truncateSync(file, last.index + 2);
 }
+
+/**
+ * Cuts a dead server's AOF in mid-command, inside a script that wrote after the byte `from`. `place`,
+ * from 0 to 1, picks among the commands that follow another of their script. Gives what was cut off.
+ */
+export function tearScript(redis: RedisServer, from: number, place: number): Buffer {
+  const file = aofOf(redis);
+  const tail = fs.readFileSync(file).subarray(from);
+  const scripts = tail.toString('latin1').matchAll(/\r\nMULTI\r\n.*?\r\n(?=\*1\r\n\$4\r\nEXEC)/gs);
+  const cuts = [...scripts].flatMap((script) =>
+    [...script[0].matchAll(/\r\n\*\d+\r\n\$/g)].slice(1).map(({ index }) => script.index + index),
+  );
+  if (cuts.length === 0) return Buffer.alloc(0);
+  const cut = cuts[Math.floor(place * (cuts.length - 1))]! + '\r\n*1'.length;
+  fs.truncateSync(file, from + cut);
+  return tail.subarray(cut);
+}

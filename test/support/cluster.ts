@@ -43,9 +43,15 @@ export class RedisCluster {
     for (const node of this.nodes) await this.allReport('NODES', `${await idOf(node)} `);
     for (const [index, replica] of this.nodes.slice(PRIMARIES).entries()) {
       await cluster(replica, 'REPLICATE', await idOf(primaries[index]!));
+      await this.announce(replica);
     }
     if (this.nodes.length > PRIMARIES) await Promise.all(primaries.map((p) => this.replicaOf(p)));
     await this.allReport('INFO', 'cluster_state:ok');
+  }
+
+  /** Has a node tell the others its role now. By gossip, that takes as long as the node timeout. */
+  async announce(node: RedisServer): Promise<void> {
+    for (const peer of this.live()) if (peer !== node) await cluster(node, 'MEET', HOST, peer.port);
   }
 
   /** An ioredis Cluster that connects only when used. `stop()` disconnects it. */
@@ -90,10 +96,15 @@ export class RedisCluster {
   }
 
   /**
-   * Moves `key`'s slot to another primary, one key at a time. `afterEachKey` runs while the slot
-   * is split between the two, which is when clients get ASK and TRYAGAIN.
+   * Moves `key`'s slot to another primary, one key at a time unless `keysAtStep` says more.
+   * `afterEachKey` runs after each step, while the slot is split between the two, which is when
+   * clients get ASK and TRYAGAIN.
    */
-  async migrateSlot(key: string, afterEachKey?: (moved: string) => unknown): Promise<void> {
+  async migrateSlot(
+    key: string,
+    afterEachKey?: (moved: string) => unknown,
+    keysAtStep: (step: number) => number = () => 1,
+  ): Promise<void> {
     const slot = await this.slotOf(key);
     const source = await this.primaryOf(key);
     const others = (await this.primaries()).filter((node) => node !== source);
@@ -102,11 +113,11 @@ export class RedisCluster {
 
     await cluster(target, 'SETSLOT', slot, 'IMPORTING', await idOf(source));
     await cluster(source, 'SETSLOT', slot, 'MIGRATING', targetId);
-    for (;;) {
-      const [next] = (await cluster(source, 'GETKEYSINSLOT', slot, 1)) as string[];
-      if (next === undefined) break;
-      await source.client.call('MIGRATE', HOST, target.port, next, 0, 10_000);
-      await afterEachKey?.(next);
+    for (let step = 0; ; step++) {
+      const keys = (await cluster(source, 'GETKEYSINSLOT', slot, keysAtStep(step))) as string[];
+      if (keys.length === 0) break;
+      await source.client.call('MIGRATE', HOST, target.port, '', 0, 10_000, 'KEYS', ...keys);
+      await afterEachKey?.(keys[0]!);
     }
     for (const node of [target, source, ...others.slice(1)]) {
       await cluster(node, 'SETSLOT', slot, 'NODE', targetId);
@@ -145,7 +156,7 @@ export class RedisCluster {
   }
 
   /** The primary's replica, once it could win an election: in sync, and known as such to all. */
-  private async replicaOf(primary: RedisServer): Promise<RedisServer> {
+  async replicaOf(primary: RedisServer): Promise<RedisServer> {
     const replica = await until(
       async () => {
         const live = this.live();
@@ -154,12 +165,13 @@ export class RedisCluster {
       },
       { what: `a replica of the primary on port ${primary.port}` },
     );
-    await this.allReport('NODES', `${await idOf(replica)} .*slave ${await idOf(primary)}`);
+    await this.allReport('NODES', `${await idOf(replica)} .*slave\\S* ${await idOf(primary)}`);
     await caughtUp(replica, primary);
     return replica;
   }
 
-  private async servedBy(key: string, node: RedisServer): Promise<void> {
+  /** Resolves when all live nodes agree that `node` serves `key`. */
+  async servedBy(key: string, node: RedisServer): Promise<void> {
     await until(async () => (await this.primaryOf(key)) === node, {
       what: `port ${node.port} to serve ${key}`,
     });

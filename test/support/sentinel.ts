@@ -64,8 +64,20 @@ export class RedisSentinel {
     return this.replica;
   }
 
+  /** SENTINEL FAILOVER alone: the old primary, if it lives, goes on taking writes that are lost. */
+  async forceFailover(): Promise<void> {
+    const order = () => this.sentinels[0]!.client.call('SENTINEL', 'FAILOVER', NAME);
+    await until(() => order().catch(() => false), { what: 'a sentinel to begin a failover' });
+    await this.promoted();
+  }
+
   async stop(): Promise<void> {
     await Promise.all([...this.sentinels, this.primary, this.replica].map((node) => node.stop()));
+  }
+
+  /** Changes a setting of the primary on every sentinel. */
+  async set(name: string, value: number): Promise<void> {
+    await this.askAll('SET', NAME, name, value);
   }
 
   private askAll(...args: (string | number)[]): Promise<unknown[]> {

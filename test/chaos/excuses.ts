@@ -1,0 +1,80 @@
+import { groupBy, type Fault, type History, type Run } from './history.js';
+import { ATTEMPTS, fateOf } from './plan.mjs';
+
+/** How long after a handler's end its ACK may still be unwritten, on a busy machine. */
+export const ACK_WINDOW_MS = 2000;
+
+/** Says which fault, if any, explains what a lane's handlers did. */
+export class Excuses {
+  /** Those of processes, which are the likelier cause, and then those of the lane's part of Redis. */
+  readonly faults: Fault[];
+  private readonly sourceRunsOf: Map<number, Run[]>;
+
+  constructor(private readonly history: History) {
+    const { lane, faults, sourceRuns = [] } = history;
+    const hit = (pattern: string) => pattern === lane.pattern || pattern === lane.forwardsTo;
+    this.faults = [
+      ...faults.filter(({ process }) => process !== undefined),
+      ...faults.filter(({ lanes }) => lanes?.some(hit)),
+    ];
+    this.sourceRunsOf = groupBy(sourceRuns, ({ id }) => id);
+  }
+
+  /** A fault that began before `next`, and hit either run's process, or Redis, while it was held. */
+  forRepeat(previous: Run, next: Run): Fault | undefined {
+    return this.faults.find(
+      (fault) =>
+        fault.mayRepeat &&
+        fault.start <= next.start &&
+        (this.hits(fault, previous) || (fault.process !== undefined && this.hits(fault, next))),
+    );
+  }
+
+  /** A handler that succeeded has failed after all if its forward could not be stored. */
+  forFailedForward(run: Run): Fault | undefined {
+    if (!this.history.lane.forwardsTo || run.outcome !== 'success') return undefined;
+    return this.faults.find((fault) => fault.refusesWrites && this.hits(fault, run));
+  }
+
+  /** A source that Redis forgot and was sent again is another message, whose forward is new too. */
+  forSecondForward(id: number): Fault | undefined {
+    const { faults, lane } = this.history;
+    const earlier = this.sourceRunsOf.get(id)?.slice(0, -1) ?? [];
+    return faults.find(
+      (fault) =>
+        fault.forgets &&
+        fault.lanes?.some((pattern) => [lane.pattern, lane.forwardedFrom].includes(pattern)) &&
+        earlier.some((run) => this.hits(fault, run)),
+    );
+  }
+
+  /** The logs must show the loss, and there must have been a fault that could cause it. */
+  isLostByRedis(id: number): boolean {
+    const { forgotten, emittedAt } = this.history;
+    if (!forgotten.has(id)) return false;
+    return this.faults.some(({ forgets, end }) => forgets && end >= (emittedAt.get(id) ?? 0));
+  }
+
+  /** Whether the message needs no further run after this one. */
+  isLast({ id, outcome, attempt }: Run): boolean {
+    const { lane, seed } = this.history;
+    if (outcome !== 'failure') return outcome === 'success';
+    return attempt === ATTEMPTS || fateOf(lane, id, seed) === 'is rejected';
+  }
+
+  private hits(fault: Fault, run: Run): boolean {
+    return (
+      (fault.process ?? run.process) === run.process &&
+      run.start <= fault.end + ACK_WINDOW_MS &&
+      fault.start <= this.acknowledgedBy(run)
+    );
+  }
+
+  private acknowledgedBy(run: Run): number {
+    let time = run.end + ACK_WINDOW_MS;
+    for (const { delaysAcks, start, end } of this.faults) {
+      if (delaysAcks && start <= time) time = Math.max(time, end + ACK_WINDOW_MS);
+    }
+    return time;
+  }
+}
