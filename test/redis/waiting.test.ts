@@ -43,18 +43,21 @@ test('a start waits for a single Redis, with one warning each', async () => {
 test.each([true, false])(
   'a start waits while Redis loads its data (enableReadyCheck: %s)',
   async (enableReadyCheck) => {
-    const args = ['--key-load-delay', '20000', '--loading-process-events-interval-bytes', '1024'];
-    const redis = await world.startRedis({ args: [...args, '--rdbcompression', 'no'] });
-    const keys = Array.from({ length: 5000 }, (_, n) => [`key${n}`, 'x'.repeat(1024)]);
-    await redis.client.mset(keys.flat());
+    const args = ['--key-load-delay', '50000', '--rdbcompression', 'no'];
+    const redis = await world.startRedis({ args });
+    // While it loads, Redis answers once for every 2 MiB, which 6.2 cannot be told to lower.
+    const fill = "for n = 1, 200 do redis.call('SETRANGE', 'key' .. n, 1024 * 1024, 'x') end";
+    await redis.client.eval(fill, 0);
     await redis.shutdown();
     const started = redis.start();
     const operator = new Redis({ ...redis.connection, protocol: 2, enableReadyCheck: false });
     operator.on('error', () => {});
     world.defer(() => operator.disconnect());
     await until(async () => (await operator.info('persistence')).includes('loading:1'));
+    // Redis 6.2 takes no CONFIG SET while it loads, so there the load runs its course.
+    const hurry = () => operator.config('SET', 'key-load-delay', 0).catch(() => {});
     await expectToWait({ ...redis.connection, enableReadyCheck }, () =>
-      Promise.all([operator.config('SET', 'key-load-delay', 0), started]),
+      Promise.all([hurry(), started]),
     );
     expect(world.logs.items).toEqual(Array(2).fill(expect.stringMatching(/loading/i)));
   },
@@ -81,6 +84,8 @@ test('the doctor still examines the nodes of a Cluster that is down', async () =
   const { port, client } = await world.startRedis({ args: ['--cluster-enabled', 'yes'] });
   await client.call('CLUSTER', 'ADDSLOTS', 1);
   await client.config('SET', 'cluster-announce-ip', HOST);
+  // Redis 6.2 takes up the address only at its next tick.
+  await until(async () => String(await client.cluster('SLOTS')).includes(HOST));
   const connection = asCluster(port, {});
   const start = world.client({ connection, startTimeoutMs: 0 }).connect();
   await expect(start).rejects.toThrow('the Cluster is down');
