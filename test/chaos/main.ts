@@ -22,6 +22,7 @@ const USAGE = `Usage: npm run chaos -- [options]
   --seconds N     spread both over this time
   --seed N        pick other faults (default 1)
   --package DIR   test the build of the package in this folder
+  --keep DIR      copy the ledgers and Redis's AOFs there
   --ack-early     acknowledge before the work is done, which the checker has to catch
 Each N is a whole number above 0.`;
 
@@ -39,6 +40,7 @@ const { values } = parseArgs({
     faults: text,
     seconds: text,
     package: text,
+    keep: text,
     long: flag,
     'ack-early': flag,
     help: flag,
@@ -60,6 +62,7 @@ if (!Object.values(numbers).every((value) => Number.isInteger(value) && value > 
 Logger.overrideLogger(false);
 const options = {
   ...{ ...numbers, deployment, ackEarly: values['ack-early'], stepsClocks: canStepClock() },
+  keep: values.keep,
   build: path.resolve(values.package ?? path.join(import.meta.dirname, '../..')),
 };
 const result = await runChaos(options);

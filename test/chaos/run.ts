@@ -1,3 +1,4 @@
+import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { RedisMqMode } from 'nestjs-redis-mq';
 import { Sandbox } from '../support/sandbox.js';
@@ -22,6 +23,8 @@ export interface ChaosOptions extends StormOptions {
   deployment: keyof typeof DEPLOYMENTS;
   /** The folder of the package under test. */
   build: string;
+  /** A folder that gets a copy of the evidence. */
+  keep?: string | undefined;
   messages: number;
   ackEarly: boolean;
 }
@@ -62,6 +65,7 @@ export async function runChaos(options: ChaosOptions): Promise<Result> {
 
     const rules = { seed, faults, rateLimit: rateLimitFor(perSecond) };
     const verdict = await judge(admin, lives, await log.forgotten(), rules);
+    if (options.keep) fs.cpSync(sandbox.dir, options.keep, { recursive: true });
     return { ...verdict, faults, surprises, redisVersion: redis.shards[0]!.primary.version };
   } finally {
     await Promise.all([admin, ...clients].map((user) => user.close()));

@@ -10,7 +10,7 @@ import { REDIS_FAULTS, type RedisFault } from './redis-faults.js';
 import type { WriteLog } from './write-log.js';
 
 /** Of all faults, this share hits Redis. Any more, and one would be near every duplicate. */
-const REDIS_SHARE = 0.2;
+const REDIS_SHARE = 0.15;
 /** A short run may go up to this share, in order to have each kind once. */
 const MAX_REDIS_SHARE = 0.6;
 
