@@ -27,7 +27,7 @@ const MIGRATION: Effects = { delaysAcks: true, movesTime: true };
 
 const findings = (pattern: string, history: Partial<History>) =>
   check({
-    ...{ lane: laneNamed(pattern)!, seed: 10, runs: [], faults: [] },
+    ...{ lane: laneNamed(pattern)!, seed: 10, runs: [], faults: [], workingSeconds: [] },
     ...{ confirmed: new Set(), refused: new Set(), forgotten: new Set() },
     ...{ emittedAt: new Map(), deadLetters: new Map(), ...history },
   });
@@ -166,6 +166,7 @@ test.each<Case>([
 
 const failover = [onRedis(30, FAILOVER)];
 const passedRetry = { runs: [run(0, 1, 0, failed), run(1, 1, 9000)], faults: failover };
+const standstill = { runs: [run(0, 1, 0), run(1, 2, 60_000)], emittedAt: new Map([[1, 20]]) };
 const skipped = {
   runs: [run(0, 1, 0), run(1, 1, 20), run(0, 2, 9000), run(2, 2, 9020)],
   faults: failover,
@@ -198,9 +199,10 @@ test.each<Case>([
   ],
   [
     'a key stands still for a minute',
-    { runs: [run(0, 1, 0), run(1, 2, 60_000)], emittedAt: new Map([[1, 20]]), faults: failover },
+    { ...standstill, workingSeconds: [...Array(60).keys()] },
     ['its key was blocked'],
   ],
+  ['a whole group stands still for a minute', { ...standstill, workingSeconds: [0, 60] }, []],
 ])('order through faults of Redis: %s', (_, history, rules) => {
   expect(broken('list.ordered', history)).toEqual(rules);
 });

@@ -52,6 +52,8 @@ export interface History {
   deadLetters: Map<number, string>;
   runs: Run[];
   faults: Fault[];
+  /** The seconds in which the group started a handler, on any lane. */
+  workingSeconds: number[];
   /** The runs that forwarded this lane's messages. */
   sourceRuns?: Run[] | undefined;
   rateLimit?: { max: number; perMs: number } | undefined;

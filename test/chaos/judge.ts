@@ -37,10 +37,19 @@ export async function judge(
   const sources = new Map<string | undefined, History>();
   for (const group of new Set<string>(LANES.flatMap(groupsOf))) {
     const runsByLane = readRuns(lives, group);
+    const workingSeconds = [
+      ...new Set(runsByLane.flat().map(({ start }) => Math.floor(start / 1000))),
+    ];
     for (const lane of LANES.filter((each) => groupsOf(each).includes(group))) {
       const source = sources.get(lane.forwardedFrom);
       const history: History = {
-        ...{ lane, ...shared, ...emits[lane.index]!, runs: runsByLane[lane.index]! },
+        ...{
+          lane,
+          workingSeconds,
+          ...shared,
+          ...emits[lane.index]!,
+          runs: runsByLane[lane.index]!,
+        },
         ...(source && {
           confirmed: forwardedBy(source),
           sourceRuns: source.runs.toSorted((a, b) => a.start - b.start),

@@ -3,11 +3,11 @@ import { groupBy, pairsOf, type History, type Run, type Violate } from './histor
 import { keyOf } from './plan.mjs';
 
 /** Longer than any fault and the recovery from it. A restart of its consumer may free a key later. */
-const BLOCKED_MS = 45_000;
+const BLOCKED_SECONDS = 45;
 
 /** Checks an ordered lane, whose `runs` are sorted by their start. */
 export function checkOrder(history: History, excuses: Excuses, violate: Violate): void {
-  const { lane, runs, deadLetters, emittedAt } = history;
+  const { lane, runs, deadLetters, emittedAt, workingSeconds } = history;
   const runsOf = groupBy(runs, ({ id }) => id);
 
   function checkSteps(ofKey: Run[], ids: number[]): void {
@@ -38,14 +38,18 @@ export function checkOrder(history: History, excuses: Excuses, violate: Violate)
     }
   }
 
+  /** Faults may leave a group with no consumer at work, and that time does not count. */
+  const isLong = (from: number, to: number) =>
+    to - from > BLOCKED_SECONDS * 1000 &&
+    workingSeconds.filter((at) => from <= at * 1000 && at * 1000 < to).length > BLOCKED_SECONDS;
+
   function checkProgress(exclusive: Run[]): void {
     for (const [previous, next] of pairsOf(exclusive)) {
       if (previous.end > next.start && !excuses.forRepeat(previous, next)) {
         violate('overlapped another of its key', next.id, previous, next);
       }
       const readyAt = Math.max(previous.end, emittedAt.get(next.id) ?? Infinity);
-      if (next.start - readyAt > BLOCKED_MS)
-        violate('its key was blocked', next.id, previous, next);
+      if (isLong(readyAt, next.start)) violate('its key was blocked', next.id, previous, next);
     }
   }
 
