@@ -18,7 +18,7 @@ return function(keys, args)
   local group, request, summary = groups.open(keys, args[1]), cjson.decode(args[2]), {}
   local limits, changeCount, taken = request.limits, #request.changes / protocol.changeLength, nil
 
-  group.isFull, group.witness = patterns.isRedisFull(group), request.witness
+  group.isFull, group.witnessJson = patterns.isRedisFull(group), request.witness
   hooks.run('complete', group, request.extras)
   reader.acknowledge(group, request.acks)
   membership.countCompleted(group, request.completed)

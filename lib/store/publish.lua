@@ -34,7 +34,8 @@ local function storeEach(batch, args, store)
 end
 
 return function(keys, args)
-  local batch = { queue = keys[1], base = keys[2], place = 0 }
+  local batch =
+    { queue = keys[1], base = keys[2], place = 0, witnessJson = args[protocol.publish.witness] }
   local receiptsKey = batch.base .. layout.receipts .. args[protocol.publish.producer]
   local sequence, receiptField =
     args[protocol.publish.sequence], args[protocol.publish.receiptField]
@@ -54,11 +55,13 @@ return function(keys, args)
     require('store/pattern').claimMode(batch, source)
     require('store/pattern').claimHistory(batch, source)
   end
+  if stored == 0 then
+    -- So that the producer is a witness from here on, whenever it first needs the time.
+    require('store/clock').peek(batch)
+  end
   local ids
   if extrasJson ~= '' or keys[3] and call('EXISTS', unpack(keys, 3)) > 0 then
-    local features, store, witness =
-      require('features'), source.append, args[protocol.publish.witness]
-    batch.witness = witness ~= '' and cjson.decode(witness) or nil
+    local features, store = require('features'), source.append
     local extras = extrasJson ~= '' and cjson.decode(extrasJson) or {}
     -- Last to first, so that the first feature is the first to see a message and the last to finish.
     for index = #features, 1, -1 do

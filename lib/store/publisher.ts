@@ -161,7 +161,6 @@ export class StoredPublisher implements Publisher {
     });
     if (deadline !== undefined) inbox.open(this.onReply, settings.timeoutMs);
     const args: Field[] = [];
-    const expected = this.witness.expect();
     pushTuple(args, PUBLISH, {
       producer: this.producer,
       sequence: String(sequence),
@@ -176,7 +175,7 @@ export class StoredPublisher implements Publisher {
           ? ''
           : `${Math.ceil((now + deadline - performance.now()) / 1000)}000`,
       requestRuns: deadline !== undefined && source.givesIds ? requestRuns(messages) : '',
-      witness: expected ? JSON.stringify(expected) : '',
+      witness: this.witness.testify(),
       largest: largest > PROTOCOL.largeBytes ? String(largest) : '',
     });
     return { args: args.concat(values), ownIds, hasRequests: deadline !== undefined };

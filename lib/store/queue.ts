@@ -1,6 +1,7 @@
 import { RedisMqError } from '../core/errors.js';
 import type { QueueExtension } from '../core/extensions.js';
 import type { OutgoingReply } from '../core/message.js';
+import { MAX_ARGUMENTS } from '../core/mode.js';
 import type {
   Completions,
   Exchanged,
@@ -30,8 +31,6 @@ import type { Source, Waiter } from './source.js';
 import type { Store } from './store.js';
 import { Upkeep } from './upkeep.js';
 import { Witness } from './witness.js';
-
-const MAX_ACKS_PER_COMMAND = 1000;
 
 type ScriptName = 'exchange' | 'upkeep' | 'renew' | 'reconcile';
 
@@ -107,7 +106,7 @@ export class StoredQueue implements Queue {
   async exchange(completions: Completions, limits: FetchLimits | undefined): Promise<Exchanged> {
     const { acks, extras } = completions;
     const { changes, errors, notes, doneCount } = encodeChanges(completions.changes);
-    const [askedAt, witness] = [performance.now(), this.witness.expect()];
+    const [askedAt, witness] = [performance.now(), this.witness.testify()];
     const completed = this.takeCompleted() + acks.length + doneCount;
     const request = { acks, changes, errors, notes, extras, limits, completed, witness };
     const reply = await this.run('exchange', request);
@@ -167,8 +166,8 @@ export class StoredQueue implements Queue {
   private async sendAcks(send: NonNullable<Source['acknowledge']>, refs: string[]): Promise<void> {
     await this.contact.use((redis) => {
       const replies = [];
-      for (let first = 0; first < refs.length; first += MAX_ACKS_PER_COMMAND) {
-        const slice = refs.slice(first, first + MAX_ACKS_PER_COMMAND);
+      for (let first = 0; first < refs.length; first += MAX_ARGUMENTS) {
+        const slice = refs.slice(first, first + MAX_ARGUMENTS);
         replies.push(send(redis, this.key, this.settings.group, slice));
       }
       return Promise.all(replies);

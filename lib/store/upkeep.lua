@@ -37,7 +37,7 @@ end
 
 return function(keys, args)
   local group, request = groups.open(keys, args[1]), cjson.decode(args[2])
-  group.isFull, group.witness = patterns.isRedisFull(group), request.witness
+  group.isFull, group.witnessJson = patterns.isRedisFull(group), request.witness
   local held, recovery, summary = request.held, beginRecovery(group), { isFull = group.isFull }
   clock.now(group)
   request.trustsClock = request.trustsClock and not group.clockReading.hasStepped

@@ -58,7 +58,7 @@ export class Upkeep {
       leasesApply: contact.hasSettled && !request.leave,
       trustsClock: askedAt >= Math.max(contact.brokenAt, witness.steppedAt) + parts.leaseMs,
       silences,
-      witness: witness.expect(),
+      witness: witness.testify(),
       runId: this.runId,
       isSubscribed: isWatchable(parts.consumer) && parts.isSubscribed(),
       claimFrom: this.claimFrom,

@@ -1,8 +1,11 @@
 import { PROTOCOL } from './protocol.js';
 import type { ClockReading } from './protocol.js';
 
+/** By how much two machines' timers may differ. */
+const DRIFT = 0.0005;
+
 /** Bounds on a pattern's steady time, for clock.lua. */
-export interface Expectation {
+interface Expectation {
   earliest: number;
   latestByTimer: number;
   /** Later if this machine's own date has jumped too, as after it has slept. */
@@ -19,14 +22,18 @@ export class Witness {
   private last: (ClockReading & { askedAt: number; answeredAt: number; date: number }) | undefined;
   private isSure = false;
 
-  /** Nothing until a script has asked the time. */
-  expect(): Expectation | undefined {
+  /** The expectation as JSON, or '' until a script has asked the time. */
+  testify(): string {
+    return this.last ? JSON.stringify(this.expect()) : '';
+  }
+
+  private expect(): Expectation | undefined {
     if (this.last === undefined) return undefined;
     const { time, offset, askedAt, answeredAt, date } = this.last;
     const now = performance.now();
-    const latestByTimer = Math.ceil(time + now - askedAt);
+    const latestByTimer = Math.ceil(time + (now - askedAt) * (1 + DRIFT));
     const latest = Math.max(latestByTimer, time + Date.now() - date);
-    const earliest = Math.floor(time + now - answeredAt);
+    const earliest = Math.floor(time + (now - answeredAt) * (1 - DRIFT));
     return { earliest, latestByTimer, latest, offset, isSure: this.isSure };
   }
 
