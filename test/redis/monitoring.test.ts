@@ -168,7 +168,8 @@ scenario(
 
     // Figures that left a shard out would pass for the whole.
     const hasty = world.admin({ timeoutMs: 2000 });
-    const unavailable = { code: 'UNAVAILABLE' };
+    // Which of the two depends on whether the deadline falls within an attempt to connect.
+    const unavailable = { code: expect.stringMatching(/^(UNAVAILABLE|TIMEOUT)$/) };
     const hastyClient = world.client({ instrumentation, timeoutMs: 500 });
     const [findings, sum] = await Promise.all([
       hasty.doctor(),
