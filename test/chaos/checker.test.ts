@@ -129,6 +129,8 @@ test('a message whose write Redis lost is counted, and is no violation', () => {
   expect(findings('streams.plain', history)).toMatchObject({ lostByRedis: 1, violations: [] });
 });
 
+const thrice = [...twice, run(0, 2, 30_000)];
+const torn = [onRedis(10_000, { ...FAILOVER, tears: true })];
 const openMigration = onRedis(10_000, { ...MIGRATION, end: 18_000 });
 
 test.each<Case>([
@@ -142,6 +144,13 @@ test.each<Case>([
     'a loss after the failover',
     { ...missing, forgotten, faults: [onRedis(50, FAILOVER)] },
     ['lost'],
+  ],
+  ['a torn AOF leaves a second copy', { runs: thrice, faults: torn }, []],
+  ['a torn AOF leaves no third', { runs: [...thrice, run(0, 2, 40_000)], faults: torn }, DUPLICATE],
+  [
+    'a failover leaves no second copy',
+    { runs: thrice, faults: [onRedis(10_000, FAILOVER)] },
+    DUPLICATE,
   ],
   ['a duplicate at a failover', { runs: twice, faults: [onRedis(10_000, FAILOVER)] }, []],
   [

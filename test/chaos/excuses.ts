@@ -36,6 +36,12 @@ export class Excuses {
     return this.faults.find((fault) => fault.refusesWrites && this.hits(fault, run));
   }
 
+  /** A message that ran at a torn AOF may be stored twice since, and so run twice more, however late. */
+  forSecondCopy(own: Run[], previous: Run): Fault | undefined {
+    const before = own[own.indexOf(previous) - 1];
+    return before && this.faults.find((fault) => fault.tears && this.hits(fault, before));
+  }
+
   /** A source that Redis forgot and was sent again is another message, whose forward is new too. */
   forSecondForward(id: number): Fault | undefined {
     const { faults, lane } = this.history;

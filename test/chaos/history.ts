@@ -19,6 +19,8 @@ export interface Effects {
   mayRepeat?: boolean | undefined;
   /** A write that Redis no longer has. */
   forgets?: boolean | undefined;
+  /** A message that half a script has left in two places. */
+  tears?: boolean | undefined;
   /** An ACK that is still unwritten when another fault comes. */
   delaysAcks?: boolean | undefined;
   /** A forward that fails. */

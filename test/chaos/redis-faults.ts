@@ -67,7 +67,7 @@ export const REDIS_FAULTS: RedisFault[] = [
     },
   },
   {
-    ...{ name: 'torn AOF, and a second restart', mayRepeat: true, forgets: true },
+    ...{ name: 'torn AOF, and a second restart', mayRepeat: true, forgets: true, tears: true },
     async cause({ shard, log }, between) {
       const { primary } = shard;
       // The cut must fall after the mark that the fault began with.

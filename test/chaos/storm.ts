@@ -45,8 +45,8 @@ export async function storm(
   };
 
   function begin(name: string, kind: Effects, where: Partial<Fault>): Fault {
-    const { mayRepeat, forgets, delaysAcks, refusesWrites, movesTime } = kind;
-    const effects = { mayRepeat, forgets, delaysAcks, refusesWrites, movesTime };
+    const { mayRepeat, forgets, tears, delaysAcks, refusesWrites, movesTime } = kind;
+    const effects = { mayRepeat, forgets, tears, delaysAcks, refusesWrites, movesTime };
     faults.push({ name, ...effects, ...where, start: clock(), end: Infinity });
     return faults.at(-1)!;
   }
