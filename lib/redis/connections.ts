@@ -8,7 +8,7 @@ import { ignore, retryWhileUnavailable } from '../core/timing.js';
 import { Clients } from './clients.js';
 import { Clock } from './clock.js';
 import { Credentials } from './credentials.js';
-import { isWorthWaiting, refusalOfRedirect } from './failures.js';
+import { translate, isWorthWaiting, refusalOfRedirect } from './failures.js';
 import { countsLastTag } from './hashing.js';
 import { Keys } from '../wire/keys.js';
 import { Link } from './link.js';
@@ -185,7 +185,8 @@ export class Connections {
       this.keys.countsLastTag = await countsLastTag(link, this.keys);
     });
     await Promise.any(contacts).catch((failures: unknown) => {
-      throw (failures as AggregateError).errors[0];
+      const [first] = (failures as AggregateError).errors as Error[];
+      throw first ?? translate('it names no primary', this.topology.address);
     });
   }
 

@@ -12,7 +12,7 @@ local clock = {}
 
 local MARK_GAP_MS = 500
 
-local time, offset, isRecorded
+local time, offset
 
 local function read(pattern, mayWrite)
   local infoKey = pattern.base .. layout.info
@@ -55,9 +55,8 @@ end
 
 -- In milliseconds. It stands still for the length of a script.
 function clock.now(pattern)
-  if not isRecorded then
+  if not time then
     read(pattern, true)
-    isRecorded = true
   end
   return time
 end

@@ -20,7 +20,7 @@ return function(keys, args)
 
   group.isFull, group.witnessJson = patterns.isRedisFull(group), request.witness
   hooks.run('complete', group, request.extras)
-  reader.acknowledge(group, request.acks)
+  reader.acknowledge(group, request.acks, not request.mayBeReplayed)
   membership.countCompleted(group, request.completed)
   if changeCount > 0 then
     local refused = require('store/settle')(group, request)

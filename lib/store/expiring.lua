@@ -2,6 +2,7 @@
 --
 -- A value ends with the steady time at which it expires. One that does not is of format 1, and has a
 -- TTL. The sorted set of expiries lists their names in batches, scored by when to look at them next.
+-- receipts.lua has members there too.
 
 local clock = require('store/clock')
 local commands = require('store/commands')
@@ -44,8 +45,12 @@ function expiring.set(pattern, prefix, names, windowMs, lookInMs, texts)
 end
 
 -- Returns how many keys the batch named.
-local function sweepBatch(expiriesKey, batch, now)
-  local prefix, names = cmsgpack.unpack(batch)
+local function sweepBatch(pattern, expiriesKey, batch, now)
+  local prefix, names, keepMs = cmsgpack.unpack(batch)
+  if keepMs then
+    require('store/receipts').review(pattern, prefix, names, keepMs)
+    return call('ZREM', expiriesKey, batch)
+  end
   local keys, expired, lasting, lookAt = {}, {}, {}, 0
   for index = 1, #names do
     keys[index] = prefix .. names[index]
@@ -81,7 +86,7 @@ function expiring.sweep(pattern)
       call('ZRANGEBYSCORE', expiriesKey, '-inf', digits(now), 'LIMIT', 0, BATCHES_PER_READ)
     for _, batch in ipairs(due) do
       -- A batch costs about as much as four more keys.
-      left = left - (left > 0 and sweepBatch(expiriesKey, batch, now) + 4 or 0)
+      left = left - (left > 0 and sweepBatch(pattern, expiriesKey, batch, now) + 4 or 0)
     end
   end
   return 0

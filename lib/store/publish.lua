@@ -43,7 +43,7 @@ return function(keys, args)
   local stored, lastRun = tonumber(known[1]) or 0, known[2] or ''
   if stored >= tonumber(sequence) then
     -- Being a write, this also gives a WAIT that follows something to wait for.
-    call('PEXPIRE', receiptsKey, args[protocol.publish.keepReceiptMs])
+    call('HSET', receiptsKey, 'sequence', known[1])
     return call('HGET', receiptsKey, receiptField)
   end
   if stored < tonumber(args[protocol.publish.after]) then
@@ -56,8 +56,14 @@ return function(keys, args)
     require('store/pattern').claimHistory(batch, source)
   end
   if stored == 0 then
-    -- So that the producer is a witness from here on, whenever it first needs the time.
-    require('store/clock').peek(batch)
+    -- This asks the time, which also makes the producer a witness from here on.
+    require('store/receipts').watch(
+      batch,
+      receiptsKey,
+      0,
+      tonumber(args[protocol.publish.keepReceiptMs])
+    )
+    require('store/expiring').sweep(batch)
   end
   local ids
   if extrasJson ~= '' or keys[3] and call('EXISTS', unpack(keys, 3)) > 0 then
@@ -84,7 +90,6 @@ return function(keys, args)
 
   local receipt = table.concat(ids, ' ')
   call('HSET', receiptsKey, 'sequence', sequence, receiptField, receipt, 'run', lastRun)
-  call('PEXPIRE', receiptsKey, args[protocol.publish.keepReceiptMs])
   if stored > 0 and not batch.clockReading then
     return receipt
   end

@@ -107,8 +107,19 @@ export class StoredQueue implements Queue {
     const { acks, extras } = completions;
     const { changes, errors, notes, doneCount } = encodeChanges(completions.changes);
     const [askedAt, witness] = [performance.now(), this.witness.testify()];
+    const { mayBeReplayed } = this.upkeeper;
     const completed = this.takeCompleted() + acks.length + doneCount;
-    const request = { acks, changes, errors, notes, extras, limits, completed, witness };
+    const request = {
+      acks,
+      changes,
+      errors,
+      notes,
+      extras,
+      limits,
+      completed,
+      witness,
+      mayBeReplayed,
+    };
     const reply = await this.run('exchange', request);
     const [json, runs = [], reads = []] = reply as [Buffer, Runs?, Read[]?];
     const summary = JSON.parse(json.toString()) as ExchangeSummary;

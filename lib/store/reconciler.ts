@@ -33,13 +33,13 @@ function endsAfter(prefix: string, keys: readonly string[]): string[] {
 
 /** Scans a node for the lanes and holdings of any number of groups, whether or not a list names them. */
 export class Reconciler {
-  private readonly gathering = new Map<Link, { groups: Reconciled[]; done: Promise<void> }>();
+  private readonly gathering = new Map<Link, { groups: Reconciled[]; done: Promise<number> }>();
   private scans: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly connections: Connections) {}
 
-  /** Resolves once a scan that began after this call has ended. */
-  scanFor(group: Reconciled): Promise<void> {
+  /** Resolves once a scan that began after this call has ended, with its number of steps. */
+  scanFor(group: Reconciled): Promise<number> {
     const link = this.connections.linkFor(group.key);
     let next = this.gathering.get(link);
     if (next === undefined) {
@@ -52,11 +52,12 @@ export class Reconciler {
     return next.done;
   }
 
-  private async scan(link: Link, groups: readonly Reconciled[]): Promise<void> {
+  private async scan(link: Link, groups: readonly Reconciled[]): Promise<number> {
     await pause(GATHER_MS, undefined, { ref: false });
     this.gathering.delete(link);
-    let cursor = '0';
+    let [cursor, steps] = ['0', 0];
     do {
+      steps++;
       let keys: string[];
       [cursor, keys] = await link.use((redis) =>
         redis.scan(cursor, 'MATCH', MATCH, 'COUNT', SCAN_STEP),
@@ -68,5 +69,6 @@ export class Reconciler {
       }
       await pause(STEP_GAP_MS, undefined, { ref: false });
     } while (cursor !== '0');
+    return steps;
   }
 }

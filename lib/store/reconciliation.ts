@@ -3,10 +3,10 @@ import type { UpkeepSummary } from './protocol.js';
 import type { Found, Reconciled } from './reconciler.js';
 import type { Store } from './store.js';
 
-const ADRIFT_GAP_MS = 3000;
+export const ADRIFT_GAP_MS = 3000;
 const ROUTINE_GAP_MS = 300_000;
-/** The pause after a scan is at least this many times as long as the scan. */
-const REST_FACTOR = 20;
+/** A larger keyspace is scanned less often. */
+const REST_PER_STEP_MS = 100;
 
 export interface ReconciledQueue extends Omit<Reconciled, 'onFound'> {
   pattern: string;
@@ -29,15 +29,21 @@ export class Reconciliation {
   consider({ isFirstMember, hasRecords, isAdrift }: UpkeepSummary): void {
     const restedMs = performance.now() - this.restsUntil;
     const isDue = hasRecords === true && restedMs >= (isAdrift ? ADRIFT_GAP_MS : ROUTINE_GAP_MS);
-    if (isFirstMember && !this.isRunning && (this.isOwed || isDue)) void this.run(isAdrift);
+    // The first member does it for all, but an idle one may not look for a while.
+    const isOurTurn = isFirstMember === true || isAdrift === true;
+    if (isOurTurn && !this.isRunning && (this.isOwed || isDue)) void this.run(isAdrift);
   }
 
   private async run(isAdrift: boolean | undefined): Promise<void> {
     const { key, groupBase, pattern } = this.queue;
-    const startedAt = performance.now();
+    let steps = 0;
     [this.isRunning, this.isOwed] = [true, false];
     try {
-      await this.store.reconciler.scanFor({ key, groupBase, onFound: (found) => this.mend(found) });
+      steps = await this.store.reconciler.scanFor({
+        key,
+        groupBase,
+        onFound: (found) => this.mend(found),
+      });
     } catch (error) {
       this.isOwed ||= hasCode(error, 'UNAVAILABLE');
       if (isAdrift && hasCode(error, 'FORBIDDEN')) {
@@ -47,7 +53,7 @@ export class Reconciliation {
       }
     }
     this.isRunning = false;
-    this.restsUntil = startedAt + (performance.now() - startedAt) * REST_FACTOR;
+    this.restsUntil = performance.now() + steps * REST_PER_STEP_MS;
   }
 
   private async mend(found: Found): Promise<void> {

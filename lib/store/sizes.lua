@@ -10,7 +10,7 @@ local call = redis.call
 -- A read may bring this much if large messages follow small ones.
 local WORST_READ_BYTES = 8 * 1024 * 1024
 -- Another program leaves no word.
-local FOREIGN_READ = 8
+local FOREIGN_READ = 16
 
 local mostRead
 

@@ -3,6 +3,7 @@ import { lastMemorySample, sampleMemory } from '../redis/memory-sample.js';
 import { isWatchable, runIdOf } from '../redis/presence.js';
 import type { Contact, Session } from './contact.js';
 import type { UpkeepSummary } from './protocol.js';
+import { ADRIFT_GAP_MS } from './reconciliation.js';
 import type { Reconciliation } from './reconciliation.js';
 import { Silences } from './silences.js';
 import type { Witness } from './witness.js';
@@ -34,14 +35,22 @@ export class Upkeep {
   private readonly silences = new Silences();
   private claimFrom = '0-0';
   private runId = '';
+  /** What was held at the last break, and still is. */
+  private survivors = new Set<string>();
 
   constructor(private readonly parts: UpkeepParts) {}
+
+  /** Whether Redis may replay, after its next restart, a verdict that is yet to be written. */
+  get mayBeReplayed(): boolean {
+    return this.survivors.size > 0;
+  }
 
   async run(request: UpkeepRequest): Promise<UpkeepReport> {
     const { parts } = this;
     const { contact, witness } = parts;
     const session = contact.isInDoubt ? await this.resume() : undefined;
     const refs = request.held.refs.toSorted();
+    this.survivors = new Set(session ? refs : refs.filter((ref) => this.survivors.has(ref)));
     const lostEarlier: string[] = [];
     // Orphans can only be told from a whole list.
     while (refs.length > parts.mostRenewed && !request.releaseOrphans)
@@ -87,6 +96,7 @@ export class Upkeep {
       againInMs: Math.min(
         isDeaf ? POLL_MS : Infinity,
         confirmInMs,
+        summary.isAdrift ? ADRIFT_GAP_MS : Infinity,
         Math.max(sweepInMs, SWEEP_GAP_MS),
       ),
     };

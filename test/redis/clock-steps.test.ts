@@ -107,6 +107,27 @@ const SOON = { timeoutMs: 20_000 };
   }
 
   scenario(
+    'forward, a batch whose reply was lost is still stored once',
+    async (world) => {
+      const { seen } = await world.consume();
+      const proxy = await world.proxy();
+      const client = world.client({ connection: proxy.url });
+      await world.emitJobs(['first'], client);
+      proxy.dropReplies();
+      const confirmed = world.emitJobs(['second'], client);
+      await seen.count(2);
+
+      world.redis.stepClock(HOUR_MS);
+      await proxy.heal();
+      proxy.cut();
+      await confirmed;
+      await world.drained();
+      expect(seen.items).toEqual(['first', 'second']);
+    },
+    OWN_CLOCK,
+  );
+
+  scenario(
     'back while nothing runs, the next consumer does not wait for it',
     async (world) => {
       await world.emitJobs([record('soon').setDelay(1000).build()]);

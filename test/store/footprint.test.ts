@@ -152,7 +152,7 @@ scenario(
     await emitAll();
     await runs.count(101);
     const expiring = (await world.redis.client.keys('mq:*')).filter((key) =>
-      /:(seen|done|starts)/.test(key),
+      /:(seen|done|starts|sent)/.test(key),
     );
     expect(new Set(await Promise.all(expiring.map((key) => world.redis.client.pttl(key))))).toEqual(
       new Set([-1]),
@@ -164,17 +164,20 @@ scenario(
   VOLATILE,
 );
 
-scenario('remembered ids are removed once their window has passed', async (world) => {
+scenario('remembered ids and receipts are removed once their window has passed', async (world) => {
   await world.consume({}, { idempotent: { windowMs: 500 } });
   await world.emitJobs(
     range(2500).map((n) => named(`id${n}`, n)),
-    world.client({ dedupeWindowMs: 500 }),
+    world.client({ dedupeWindowMs: 500, timeoutMs: 3000 }),
   );
   await world.drained();
-  await until(async () => {
-    const keys = await world.redis.client.keys('mq:*');
-    return !keys.some((key) => /:(seen|done|expiries)/.test(key));
-  });
+  await until(
+    async () => {
+      const keys = await world.redis.client.keys('mq:*');
+      return !keys.some((key) => /:(seen|done|sent|expiries)/.test(key));
+    },
+    { timeoutMs: 60_000 },
+  );
 });
 
 scenario(

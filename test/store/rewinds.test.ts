@@ -136,6 +136,13 @@ scenario(
   STREAMS,
 );
 
+scenario('a count of messages that no lane holds is corrected', async (world) => {
+  await world.consume({ leaseMs: 2000 });
+  await world.redis.client.hset('mq:{job}:g:test:state', 'lined', 7);
+  await world.drained();
+  expect(await world.operator.stats()).toMatchObject([{ waiting: 0 }]);
+});
+
 const DAMAGE: Record<string, string[]> = {
   'the ready list is gone': ['DEL', 'mq:{job}:g:test:ready'],
   'the ready list and the counters are gone': [

@@ -144,14 +144,15 @@ local function removeAt(group, key, index)
   call('LREM', key, '-1', element)
 end
 
-function reader.acknowledge(group, refs)
+-- If they `areRecent`, they were taken since the last reconnect, so no replayed script has removed them.
+function reader.acknowledge(group, refs, areRecent)
   if #refs == 0 then
     return
   end
   local backupKey, refsKey = backupKeys(group, group.consumer)
-  if areOldest(refsKey, refs) then
-    removeEach(backupKey, oldest(backupKey, #refs))
-    removeEach(refsKey, refs)
+  if areRecent and areOldest(refsKey, refs) then
+    call('LTRIM', backupKey, '0', digits(-#refs - 1))
+    call('LTRIM', refsKey, '0', digits(-#refs - 1))
     ownRefs = nil
     return
   end
