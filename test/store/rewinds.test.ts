@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
 import type { RedisMqContext } from 'nestjs-redis-mq';
-import { eventsOf, onEvent, range, Recorder, scenario, until } from '../support/index.js';
+import { eventsOf, onEvent, QUEUE, range, Recorder, scenario, until } from '../support/index.js';
 import type { Harness } from '../support/index.js';
 
 // A snapshot stands for a replica that lags: what was written after it is forgotten.
@@ -186,9 +186,11 @@ scenario('a key that drops out of the retries under a running consumer goes on',
   });
   await world.emitJobs(range(2));
   await stat(world, 'retrying', 1);
+  await world.operator.pause(QUEUE);
   await world.redis.client.del('mq:{job}:g:test:schedule');
 
   expect(await world.operator.stats()).toMatchObject([{ waiting: 2 }]);
+  await world.operator.resume(QUEUE);
   await world.drained();
   expect(runs.items).toEqual([0, 0, 1]);
 });
