@@ -10,8 +10,8 @@ import { clock, openLedger } from './ledger.mjs';
 import { leftoversIn } from './leftovers.js';
 import { groupsOf, idOf, LANES, payloadOf } from './plan.mjs';
 
-/** Shorter than any clock step, so that a queue which waits one out is found. */
-const DRAIN_MS = 40_000;
+/** Together shorter than any clock step, so that a queue which waits one out is found. */
+const [DRAIN_MS, STANDSTILL_MS] = [25_000, 15_000];
 const CLEAN_MS = 20_000;
 /** Behind all of a producer's own messages, and a multiple of every lane's `keys`. */
 const FRESH_PLACE = 900_000_000;
@@ -39,27 +39,29 @@ export async function emitOnEveryKey(fleet: Fleet, clientFor: (lane: Lane) => Re
   await Promise.all(emits).catch((error) => fleet.surprises.push(`A last emit failed: ${error}`));
 }
 
-async function drain(admin: RedisMqAdmin, lanes: Lane[], { surprises }: Fleet): Promise<void> {
-  const queues = lanes.flatMap((lane) =>
-    groupsOf(lane).map((group: string) => ({ pattern: lane.pattern, group, timeoutMs: DRAIN_MS })),
-  );
-  await Promise.all(
-    queues.map((queue) => admin.drained(queue).catch((error) => surprises.push(error.message))),
-  );
+/** A backlog may take longer than `DRAIN_MS`, as long as it never stands still. */
+async function drain(admin: RedisMqAdmin, queue: { pattern: string; group: string }) {
+  const completed = async () => (await admin.stats(queue))[0]?.completed;
+  for (let timeoutMs = DRAIN_MS, before; ; timeoutMs = STANDSTILL_MS) {
+    try {
+      return await admin.drained({ ...queue, timeoutMs, includeDelayed: true });
+    } catch (error) {
+      const now = await completed();
+      if (now === before) throw error;
+      before = now;
+    }
+  }
 }
 
-/** `catchUp` sets the clocks to a time that none has shown yet. */
-export async function drainAll(
-  redis: Deployment,
-  admin: RedisMqAdmin,
-  fleet: Fleet,
-  catchUp: () => void,
-) {
-  const [delayed, others] = [true, false].map((is) => LANES.filter((it) => !!it.delayMs === is));
-  await drain(admin, others!, fleet);
-  // A delayed message is due at a time on Redis's clock, so it alone may wait out a step back.
-  catchUp();
-  await drain(admin, delayed!, fleet);
+export async function drainAll(redis: Deployment, admin: RedisMqAdmin, fleet: Fleet) {
+  const queues = LANES.flatMap((lane) =>
+    groupsOf(lane).map((group: string) => ({ pattern: lane.pattern, group })),
+  );
+  await Promise.all(
+    queues.map((queue) =>
+      drain(admin, queue).catch(({ message }) => fleet.surprises.push(message)),
+    ),
+  );
 
   // Consumers may still have chores to do.
   const deadline = clock() + (fleet.surprises.length > 0 ? 0 : CLEAN_MS);

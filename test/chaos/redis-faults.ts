@@ -22,7 +22,7 @@ export interface RedisFault extends FaultKind<RedisTarget> {
   stepsClock?: true;
 }
 
-export const MAX_STEP_MS = 120_000;
+const MAX_STEP_MS = 120_000;
 
 const clockStep = (name: string, sign: number): RedisFault => ({
   ...{ name, stepsClock: true, movesTime: true },

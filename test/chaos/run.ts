@@ -9,7 +9,6 @@ import { Seat, type Fleet } from './fleet.js';
 import { judge, total, type Result } from './judge.js';
 import { startNetwork } from './network.js';
 import { MODES, rateLimitFor } from './plan.mjs';
-import { MAX_STEP_MS } from './redis-faults.js';
 import { storm, type StormOptions } from './storm.js';
 import { connectionTo, importPackage } from './transport.mjs';
 import { WriteLog } from './write-log.js';
@@ -57,10 +56,7 @@ export async function runChaos(options: ChaosOptions): Promise<Result> {
     }
     await Promise.all(emitters.map((seat) => seat.stop('SIGTERM')));
     await emitOnEveryKey(fleet, ({ mode }) => clients[MODES.indexOf(mode)]!);
-    await drainAll(redis, admin, fleet, () => {
-      const aheadMs = MAX_STEP_MS * faults.filter(({ movesTime }) => movesTime).length;
-      if (options.stepsClocks) for (const { primary } of redis.shards) primary.stepClock(aheadMs);
-    });
+    await drainAll(redis, admin, fleet);
     await Promise.all(consumers.map((seat) => seat.stop('SIGTERM')));
 
     const rules = { seed, faults, rateLimit: rateLimitFor(perSecond) };

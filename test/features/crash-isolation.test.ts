@@ -59,6 +59,15 @@ scenario('suspects that wait for their turn leave the slots to others', async (w
   expect(ascending(started.items)).toEqual([...range(4), 10, 11, 12, 13]);
 });
 
+scenario('the more suspects turn out harmless, the more are tried at once', async (world) => {
+  await world.emitJobs(range(20));
+  await crashUnrelated(world, 2, 20);
+  const [gate, started] = [world.gate(), new Recorder<number>()];
+  const handle = (n: number) => (started.push(n), started.items.length > 8 && gate.promise);
+  await world.serve([onEvent('job', handle)]);
+  expect(await started.count(17, { timeoutMs: 20_000 })).toHaveLength(17);
+});
+
 scenario('a suspect that runs alone for long holds up no other pattern', async (world) => {
   await world.emitJobs(['suspect']);
   await crashUnrelated(world, 3, 1);

@@ -7,11 +7,11 @@ import type { Feature } from '../feature.js';
 import { turnsOf } from './turns.js';
 
 /**
- * Up to this many, a crash is blamed on all that the process held. From there on a message runs only
- * when no other such message does, and its consumer records each try beforehand.
+ * Up to this many, a crash is blamed on all that the process held. From there on a message waits for
+ * its turn, and its consumer records each try beforehand.
  */
 const SUSPECT_CRASHES = 2;
-/** From this many, it is given a try with nothing beside it. If its process then dies, that is final. */
+/** From this many, no other suspect runs beside it, and if possible nothing at all. A crash then is final. */
 const ALONE_CRASHES = 3;
 /** A slow message in a busy service is never alone for long enough, so this many have to do. */
 const FATAL_CRASHES = 8;
@@ -61,14 +61,15 @@ function hooksOf(tools: Tools): ConsumerHooks {
     await called;
   };
 
-  const tryOut = async (job: Job): Promise<void> => {
-    if (job.isGone) return;
+  const tryOut = async (job: Job): Promise<boolean> => {
+    if (job.isGone) return false;
     const freeSlot = await executor.nextSlot(job);
     const isAlone = job.delivery.crashes >= ALONE_CRASHES && (await solitude.begin());
     await (isAlone ? callAlone(job) : blame(job, false).then(() => call(job)));
     freeSlot();
     // Until its outcome is in Redis, the next suspect's crash would count against it too.
     if (!executor.isClosing) await tools.written();
+    return job.task !== undefined;
   };
 
   return {
@@ -79,7 +80,8 @@ function hooksOf(tools: Tools): ConsumerHooks {
       takes: (job) => job.delivery.crashes >= SUSPECT_CRASHES && job.refusal === undefined,
       run(job) {
         executor.setAside(job);
-        turns.add({ crashes: job.delivery.crashes, tryOut: () => tryOut(job) });
+        const { crashes } = job.delivery;
+        turns.add({ crashes, mayShare: crashes < ALONE_CRASHES, tryOut: () => tryOut(job) });
         return Promise.resolve();
       },
     },

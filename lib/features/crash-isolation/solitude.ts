@@ -5,15 +5,15 @@ import type { ExecutorControls } from '../../consumer/hooks.js';
 const POLL_MS = 5;
 /** How long a suspect waits for the running handlers to end. */
 const QUIET_WITHIN_MS = 500;
-/** Afterwards the others get this many times as long as they were held back. */
-const AMENDS_FACTOR = 4;
+/** The others are not held back again for this many times as long as they have been. */
+const REST_FACTOR = 4;
 
 /** Keeps a server's other handlers from starting while one suspect runs, for as long as they can bear it. */
 export class Solitude {
   private isKept = false;
   private heldBackSince = Infinity;
   private endsAt = Infinity;
-  private owedMs = 0;
+  private restsUntil = -Infinity;
 
   constructor(private readonly executors: readonly ExecutorControls[]) {}
 
@@ -31,6 +31,7 @@ export class Solitude {
 
   /** Resolves to whether nothing else runs. If so, `end` has to be called. */
   async begin(): Promise<boolean> {
+    if (performance.now() < this.restsUntil) return false;
     const givesUpAt = performance.now() + QUIET_WITHIN_MS;
     const isQuiet = (): boolean => this.executors.every(({ activeCalls }) => activeCalls === 0);
     this.isKept = true;
@@ -45,13 +46,9 @@ export class Solitude {
   }
 
   end(): void {
-    this.owedMs = Math.max(performance.now() - this.heldBackSince, 0) * AMENDS_FACTOR;
+    const now = performance.now();
+    this.restsUntil = now + Math.max(now - this.heldBackSince, 0) * REST_FACTOR;
     [this.isKept, this.heldBackSince, this.endsAt] = [false, Infinity, Infinity];
     for (const executor of this.executors) executor.startMore();
-  }
-
-  async makeAmends(): Promise<void> {
-    if (this.owedMs > 0) await pause(this.owedMs, undefined, { ref: false });
-    this.owedMs = 0;
   }
 }

@@ -1,23 +1,32 @@
-import { setTimeout as pause } from 'node:timers/promises';
 import type { ExecutorControls } from '../../consumer/hooks.js';
-import { waitAtMost } from '../../core/timing.js';
+import { Alarm, waitAtMost } from '../../core/timing.js';
 import { Solitude } from './solitude.js';
 
 /** A handler that never ends must not stop the other suspects for ever. */
 const PATIENCE_MS = 30_000;
 /** Suspects are recovered together, but may arrive in several fetches. */
 const GATHER_MS = 50;
+/** So many may be blamed for one crash, and then have to be tried one at a time. */
+const MAX_WIDTH = 64;
 
 export interface Suspect {
   crashes: number;
-  tryOut(): Promise<void>;
+  /** Whether other suspects may be tried beside it. */
+  mayShare: boolean;
+  /** Resolves to whether it was run. */
+  tryOut(): Promise<boolean>;
 }
 
-/** Lets the suspects of all of a server's patterns run one at a time. */
+/**
+ * Gives the suspects of all of a server's patterns their turns. It begins with one at a time, and tries
+ * one more at once for each that proves harmless: a busy process leaves thousands behind.
+ */
 class Turns {
   readonly solitude: Solitude;
   private readonly waiting: Suspect[] = [];
-  private isRunning = false;
+  private readonly running = new Set<Suspect>();
+  private readonly gathering = new Alarm(() => this.startMore());
+  private width = 1;
 
   constructor(executors: readonly ExecutorControls[]) {
     this.solitude = new Solitude(executors);
@@ -27,17 +36,29 @@ class Turns {
     // The least blamed go first, so that crashes with another cause do not pile up on one message.
     const place = this.waiting.findLastIndex(({ crashes }) => crashes <= suspect.crashes) + 1;
     this.waiting.splice(place, 0, suspect);
-    if (!this.isRunning) void this.run();
+    this.gathering.within(GATHER_MS);
   }
 
-  private async run(): Promise<void> {
-    this.isRunning = true;
-    await pause(GATHER_MS);
-    for (let next = this.waiting.shift(); next; next = this.waiting.shift()) {
-      await waitAtMost(PATIENCE_MS, next.tryOut(), 'unref');
-      await this.solitude.makeAmends();
+  private hasRoomFor({ mayShare }: Suspect): boolean {
+    const [first] = this.running;
+    return first === undefined || (mayShare && first.mayShare && this.running.size < this.width);
+  }
+
+  private startMore(): void {
+    for (let next = this.waiting[0]; next && this.hasRoomFor(next); next = this.waiting[0]) {
+      this.waiting.shift();
+      void this.run(next);
     }
-    this.isRunning = false;
+  }
+
+  private async run(suspect: Suspect): Promise<void> {
+    this.running.add(suspect);
+    const tried = suspect.tryOut().then((hasRun) => {
+      if (hasRun) this.width = Math.min(this.width + 1, MAX_WIDTH);
+    });
+    await waitAtMost(PATIENCE_MS, tried, 'unref');
+    this.running.delete(suspect);
+    this.startMore();
   }
 }
 
