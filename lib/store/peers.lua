@@ -42,13 +42,12 @@ local function judge(request, peer)
   local watched = request.silences[peer.name]
   local silentMs = watched and watched.leaseEnd == peer.leaseEnd and watched.silentMs or 0
   local unconfirmedMs = peer.isHolding and min(CONFIRM_MS, peer.leaseMs) - silentMs or 0
-  local hasExpired = peer.leaseEnd < now()
   if peer.hasEnded and unconfirmedMs <= 0 then
     return 0
-  elseif request.leasesApply and silentMs >= peer.leaseMs then
-    -- If not, Redis's clock has gone back, and its idle times with it.
-    return hasExpired and peer.leaseMs or 0
-  elseif peer.hasEnded or hasExpired and request.leasesApply and request.trustsClock then
+  elseif request.leasesApply and silentMs >= peer.leaseMs + CONFIRM_MS then
+    -- Whatever Redis's clock, and with it the idle times, may say.
+    return 0
+  elseif peer.hasEnded or peer.leaseEnd < now() and request.leasesApply and request.trustsClock then
     return unconfirmedMs <= 0 and peer.leaseMs or nil, unconfirmedMs
   end
 end
@@ -70,6 +69,10 @@ function peers.check(group, request, recovery, summary)
         isHolding = holdsAnything(group, name),
         hasEnded = absent[name] and presence.hasEnded(group, name, request.runId),
       }
+      if not peer.isHolding and leaseEnd > now() + peer.leaseMs then
+        -- The clock has gone back, and nobody watches the silence of a peer that holds nothing.
+        call('ZADD', group.consumersKey, now() + peer.leaseMs, name)
+      end
       local idleMs, unconfirmedMs = judge(request, peer)
       if idleMs then
         recovery.takeFrom(name, idleMs)

@@ -145,6 +145,12 @@ test.each<Case>([
     { ...missing, forgotten, faults: [onRedis(50, FAILOVER)] },
     ['lost'],
   ],
+  [
+    'a torn AOF copies a message that has just been emitted',
+    { runs: thrice.slice(1), faults: torn, emittedAt: new Map([[thrice[0]!.id, 10_000]]) },
+    [],
+  ],
+  ['but no other', { runs: thrice.slice(1), faults: torn }, ['duplicate without a fault']],
   ['a torn AOF leaves a second copy', { runs: thrice, faults: torn }, []],
   ['a torn AOF leaves no third', { runs: [...thrice, run(0, 2, 40_000)], faults: torn }, DUPLICATE],
   [

@@ -36,10 +36,16 @@ export class Excuses {
     return this.faults.find((fault) => fault.refusesWrites && this.hits(fault, run));
   }
 
-  /** A message that ran at a torn AOF may be stored twice since, and so run twice more, however late. */
+  /** A message that ran or was emitted at a torn AOF may be stored twice since, and so run again, however late. */
   forSecondCopy(own: Run[], previous: Run): Fault | undefined {
     const before = own[own.indexOf(previous) - 1];
-    return before && this.faults.find((fault) => fault.tears && this.hits(fault, before));
+    const emittedAt = this.history.emittedAt.get(previous.id) ?? Infinity;
+    // Its first run is then the one that counts: a further copy needs another fault.
+    const wasWaiting = (fault: Fault) =>
+      !before && this.hits(fault, { ...previous, start: emittedAt, end: emittedAt });
+    return this.faults.find(
+      (fault) => fault.tears && (before ? this.hits(fault, before) : wasWaiting(fault)),
+    );
   }
 
   /** A source that Redis forgot and was sent again is another message, whose forward is new too. */

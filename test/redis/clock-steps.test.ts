@@ -128,6 +128,20 @@ const SOON = { timeoutMs: 20_000 };
   );
 
   scenario(
+    'back, a consumer that died with Redis is still forgotten',
+    async (world) => {
+      const options = { leaseMs: 2000 };
+      const dead = await world.spawn({ options });
+      await Promise.all([dead.end(), world.redis.shutdown()]);
+      world.redis.stepClock(-HOUR_MS);
+      await world.redis.start();
+      await world.consume(options);
+      await until(async () => (await world.redis.client.zcard('mq:{job}:g:test:consumers')) === 1);
+    },
+    OWN_CLOCK,
+  );
+
+  scenario(
     'back while nothing runs, the next consumer does not wait for it',
     async (world) => {
       await world.emitJobs([record('soon').setDelay(1000).build()]);

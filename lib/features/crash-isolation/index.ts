@@ -11,7 +11,7 @@ import { turnsOf } from './turns.js';
  * its turn, and its consumer records each try beforehand.
  */
 const SUSPECT_CRASHES = 2;
-/** From this many, no other suspect runs beside it, and if possible nothing at all. A crash then is final. */
+/** From this many, it runs with nothing beside it if that is possible. A crash then is final. */
 const ALONE_CRASHES = 3;
 /** A slow message in a busy service is never alone for long enough, so this many have to do. */
 const FATAL_CRASHES = 8;
@@ -52,6 +52,12 @@ function hooksOf(tools: Tools): ConsumerHooks {
     else executor.conclude(job, unchanged(job));
   };
 
+  const callBesideOthers = async (job: Job): Promise<void> => {
+    await blame(job, false);
+    await solitude.admitted(patienceMs);
+    await call(job);
+  };
+
   const callAlone = async (job: Job): Promise<void> => {
     const endsAt = performance.now() + LONGEST_ALONE_MS;
     const called = blame(job, true).then(() => call(job));
@@ -65,7 +71,7 @@ function hooksOf(tools: Tools): ConsumerHooks {
     if (job.isGone) return false;
     const freeSlot = await executor.nextSlot(job);
     const isAlone = job.delivery.crashes >= ALONE_CRASHES && (await solitude.begin());
-    await (isAlone ? callAlone(job) : blame(job, false).then(() => call(job)));
+    await (isAlone ? callAlone(job) : callBesideOthers(job));
     freeSlot();
     // Until its outcome is in Redis, the next suspect's crash would count against it too.
     if (!executor.isClosing) await tools.written();
@@ -81,7 +87,7 @@ function hooksOf(tools: Tools): ConsumerHooks {
       run(job) {
         executor.setAside(job);
         const { crashes } = job.delivery;
-        turns.add({ crashes, mayShare: crashes < ALONE_CRASHES, tryOut: () => tryOut(job) });
+        turns.add({ crashes, tryOut: () => tryOut(job) }, crashes < ALONE_CRASHES);
         return Promise.resolve();
       },
     },

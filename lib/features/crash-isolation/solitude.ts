@@ -29,6 +29,11 @@ export class Solitude {
     return false;
   }
 
+  async admitted(patienceMs: number): Promise<void> {
+    while (!this.admits(performance.now(), patienceMs))
+      await pause(POLL_MS, undefined, { ref: false });
+  }
+
   /** Resolves to whether nothing else runs. If so, `end` has to be called. */
   async begin(): Promise<boolean> {
     if (performance.now() < this.restsUntil) return false;

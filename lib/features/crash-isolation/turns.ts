@@ -8,57 +8,73 @@ const PATIENCE_MS = 30_000;
 const GATHER_MS = 50;
 /** So many may be blamed for one crash, and then have to be tried one at a time. */
 const MAX_WIDTH = 64;
+/** For how long the less blamed go first, so that crashes with another cause do not pile up on one message. */
+const PRECEDENCE_MS = 5000;
 
 export interface Suspect {
   crashes: number;
-  /** Whether other suspects may be tried beside it. */
-  mayShare: boolean;
   /** Resolves to whether it was run. */
   tryOut(): Promise<boolean>;
 }
 
-/**
- * Gives the suspects of all of a server's patterns their turns. It begins with one at a time, and tries
- * one more at once for each that proves harmless: a busy process leaves thousands behind.
- */
+/** Suspects that take turns, the least blamed first. It tries one more at once for each that proves harmless. */
+class Line {
+  private readonly waiting: Suspect[] = [];
+  private running = 0;
+  private width = 1;
+
+  constructor(
+    private readonly maxWidth: number,
+    private readonly onEnd: () => void,
+  ) {}
+
+  get isIdle(): boolean {
+    return this.running + this.waiting.length === 0;
+  }
+
+  add(suspect: Suspect): void {
+    const place = this.waiting.findLastIndex(({ crashes }) => crashes <= suspect.crashes) + 1;
+    this.waiting.splice(place, 0, suspect);
+  }
+
+  startMore(): void {
+    for (const suspect of this.waiting.splice(0, this.width - this.running)) void this.run(suspect);
+  }
+
+  private async run(suspect: Suspect): Promise<void> {
+    this.running++;
+    const tried = suspect.tryOut().then((hasRun) => {
+      if (hasRun) this.width = Math.min(this.width + 1, this.maxWidth);
+    });
+    await waitAtMost(PATIENCE_MS, tried, 'unref');
+    this.running--;
+    this.onEnd();
+  }
+}
+
+/** Gives the suspects of all of a server's patterns their turns. A busy process leaves thousands behind. */
 class Turns {
   readonly solitude: Solitude;
-  private readonly waiting: Suspect[] = [];
-  private readonly running = new Set<Suspect>();
-  private readonly gathering = new Alarm(() => this.startMore());
-  private width = 1;
+  private readonly shared = new Line(MAX_WIDTH, () => this.startMore());
+  private readonly single = new Line(1, () => this.startMore());
+  private readonly alarm = new Alarm(() => this.startMore());
+  private precedenceEndsAt = 0;
 
   constructor(executors: readonly ExecutorControls[]) {
     this.solitude = new Solitude(executors);
   }
 
-  add(suspect: Suspect): void {
-    // The least blamed go first, so that crashes with another cause do not pile up on one message.
-    const place = this.waiting.findLastIndex(({ crashes }) => crashes <= suspect.crashes) + 1;
-    this.waiting.splice(place, 0, suspect);
-    this.gathering.within(GATHER_MS);
-  }
-
-  private hasRoomFor({ mayShare }: Suspect): boolean {
-    const [first] = this.running;
-    return first === undefined || (mayShare && first.mayShare && this.running.size < this.width);
+  add(suspect: Suspect, mayShare: boolean): void {
+    if (!mayShare) this.precedenceEndsAt ||= performance.now() + PRECEDENCE_MS;
+    (mayShare ? this.shared : this.single).add(suspect);
+    this.alarm.within(GATHER_MS);
   }
 
   private startMore(): void {
-    for (let next = this.waiting[0]; next && this.hasRoomFor(next); next = this.waiting[0]) {
-      this.waiting.shift();
-      void this.run(next);
-    }
-  }
-
-  private async run(suspect: Suspect): Promise<void> {
-    this.running.add(suspect);
-    const tried = suspect.tryOut().then((hasRun) => {
-      if (hasRun) this.width = Math.min(this.width + 1, MAX_WIDTH);
-    });
-    await waitAtMost(PATIENCE_MS, tried, 'unref');
-    this.running.delete(suspect);
-    this.startMore();
+    this.shared.startMore();
+    if (this.shared.isIdle || performance.now() >= this.precedenceEndsAt) this.single.startMore();
+    else if (!this.single.isIdle) this.alarm.within(GATHER_MS);
+    if (this.single.isIdle) this.precedenceEndsAt = 0;
   }
 }
 
