@@ -5,6 +5,8 @@ import type { Link, Redis } from './link.js';
 const SAMPLE_MS = 100;
 /** A smaller difference may be a slow answer. */
 const STEP_MS = 5000;
+/** For this long after a step forward, scripts that remove what is overdue go by the time before it. */
+const CAUTION_MS = 600_000;
 /** Every process has seen a step by then. */
 const NOTICED_WITHIN_MS = 5000;
 
@@ -46,6 +48,11 @@ export class Clock {
         ? byMs < 0 && now < to + NOTICED_WITHIN_MS
         : byMs > 0 && deadline <= to;
     return goesByOldTime ? now - byMs : now;
+  }
+
+  /** For `commands.deadlineTime`, which has one time for all deadlines. */
+  cautiousNow(): number {
+    return this.now(this.now() - CAUTION_MS);
   }
 
   /** Pub/Sub works for a user who may not ask the time, so a refusal is no failure. */

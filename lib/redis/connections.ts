@@ -139,7 +139,11 @@ export class Connections {
 
   /** The clock of the node that holds `key`. Deadlines cross machines, whose own clocks may disagree. */
   now(key = '', deadline?: number): number {
-    return this.clockOf(this.topology.addressOf(key)).now(deadline);
+    return this.clockFor(key).now(deadline);
+  }
+
+  clockFor(key: string): Clock {
+    return this.clockOf(this.topology.addressOf(key));
   }
 
   unwrap(): Redis | Cluster {

@@ -8,6 +8,9 @@ local call, min = redis.call, math.min
 local MAX_ARGUMENTS = 1000
 commands.MAX_ARGUMENTS = MAX_ARGUMENTS
 
+-- More than a call can spend on its way.
+local STEP_MS = 5000
+
 local digitsOf, clock = {}, nil
 
 -- Redis would write a number out as a double, which takes longer than most commands.
@@ -23,6 +26,11 @@ function commands.now()
     clock = time[1] * 1000 + math.floor(time[2] / 1000)
   end
   return clock
+end
+
+-- The time by which to judge deadlines. If the caller's idea of it is well behind, the clock has stepped.
+function commands.deadlineTime(callersNow)
+  return commands.now() - callersNow > STEP_MS and callersNow or commands.now()
 end
 
 -- Calls a command once per slice of `values`, which follow the key if there is one.

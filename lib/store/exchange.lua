@@ -19,6 +19,7 @@ return function(keys, args)
   local limits, changeCount, taken = request.limits, #request.changes / protocol.changeLength, nil
 
   group.isFull, group.witnessJson = patterns.isRedisFull(group), request.witness
+  group.callersNow = request.now
   hooks.run('complete', group, request.extras)
   reader.acknowledge(group, request.acks, not request.mayBeReplayed)
   membership.countCompleted(group, request.completed)

@@ -107,7 +107,6 @@ export class StoredQueue implements Queue {
     const { acks, extras } = completions;
     const { changes, errors, notes, doneCount } = encodeChanges(completions.changes);
     const [askedAt, witness] = [performance.now(), this.witness.testify()];
-    const { mayBeReplayed } = this.upkeeper;
     const completed = this.takeCompleted() + acks.length + doneCount;
     const request = {
       acks,
@@ -118,7 +117,8 @@ export class StoredQueue implements Queue {
       limits,
       completed,
       witness,
-      mayBeReplayed,
+      mayBeReplayed: this.upkeeper.mayBeReplayed,
+      now: this.connections.clockFor(this.key).cautiousNow(),
     };
     const reply = await this.run('exchange', request);
     const [json, runs = [], reads = []] = reply as [Buffer, Runs?, Read[]?];

@@ -8,6 +8,7 @@ import {
   expectStats,
   named,
   onEvent,
+  onRequest,
   range,
   record,
   Recorder,
@@ -137,6 +138,31 @@ const SOON = { timeoutMs: 20_000 };
       await world.redis.start();
       await world.consume(options);
       await until(async () => (await world.redis.client.zcard('mq:{job}:g:test:consumers')) === 1);
+    },
+    OWN_CLOCK,
+  );
+
+  scenario(
+    'forward, a request that waits is answered, and a message behind a rate limit runs',
+    async (world) => {
+      const [gate, runs] = [world.gate(), new Recorder<string>()];
+      await world.serve([
+        onRequest('ask', (name) => (runs.push(name), gate.promise.then(() => name)), {
+          concurrency: 1,
+        }),
+        onEvent('job', (name) => runs.push(name), { rateLimit: { max: 1, perMs: 4000 } }),
+      ]);
+      const client = world.client({ timeoutMs: 60_000 });
+      const replies = Promise.all(['a', 'b'].map((name) => world.send('ask', name, client)));
+      await world.emitJobs(['c', record('d').setTtl(60_000).build()]);
+      await runs.count(2);
+
+      world.redis.stepClock(HOUR_MS);
+      // Requests are swept every five seconds.
+      await sleep(7000);
+      gate.resolve();
+      expect((await runs.count(4, SOON)).sort()).toEqual(['a', 'b', 'c', 'd']);
+      expect(await replies).toEqual([['a'], ['b']]);
     },
     OWN_CLOCK,
   );

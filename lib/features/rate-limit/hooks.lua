@@ -31,8 +31,9 @@ function rateLimit.allowance(group)
   return math.max(0, limit.max - started), oldest[2] + limit.perMs + 1 - now
 end
 
-local function hasExpired(fields, note)
-  return envelope.hasExpired(fields, commands.now()) and not (note and cjson.decode(note).isReplay)
+local function hasExpired(group, fields, note)
+  return envelope.hasExpired(fields, commands.deadlineTime(group.callersNow))
+    and not (note and cjson.decode(note).isReplay)
 end
 
 -- Counts the messages that will start. It marks the `expired`, since the consumer's clock may not yet
@@ -41,7 +42,7 @@ function rateLimit.inspect(group, entries, marks)
   local count, expired = 0, {}
   for place, entry in ipairs(entries) do
     expired[place] = ''
-    if hasExpired(entry[2], entry[3]) then
+    if hasExpired(group, entry[2], entry[3]) then
       expired[place] = 'yes'
       marks.expired = expired
     elseif not entry.willNotStart then

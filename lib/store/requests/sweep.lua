@@ -4,7 +4,7 @@
 -- publish.lua lists them in a sorted set, scored by when to look at them next. A member is a deadline,
 -- and on a stream also the first and last id of a run of requests.
 --
--- args     the `more` of the step before, or '{}'; and the pattern's closing tag
+-- args     the `more` of the step before, or '{}'; the pattern's closing tag; and the caller's time
 -- Returns  JSON: { more?, isEmpty }
 
 local budgets = require('store/budget')
@@ -17,8 +17,6 @@ local patterns = require('store/pattern')
 local protocol = require('protocol')
 local streamIds = require('wire/stream-ids')
 
-local now = commands.now
-
 -- A consumer that comes a moment late still finds a request, and counts it as expired.
 local GRACE_MS = 5000
 local LOOK_AGAIN_MS = 9000
@@ -26,10 +24,11 @@ local MAX_MEMBERS = 400
 
 return function(keys, args)
   local pattern, more = patterns.open(keys), cjson.decode(args[1])
+  local now = commands.deadlineTime(tonumber(args[3]))
   pattern.closingTag = args[2]
-  local requestsKey, overdueBy = pattern.base .. layout.requests, more.overdueBy or now() - GRACE_MS
+  local requestsKey, overdueBy = pattern.base .. layout.requests, more.overdueBy or now - GRACE_MS
   local budget = budgets.new(1500, 2 * 1024 * 1024)
-  local due = redis.call('ZRANGEBYSCORE', requestsKey, '-inf', now(), 'LIMIT', 0, MAX_MEMBERS)
+  local due = redis.call('ZRANGEBYSCORE', requestsKey, '-inf', now, 'LIMIT', 0, MAX_MEMBERS)
   local runs, overdue, removed, postponed = {}, {}, {}, {}
   local function postpone(member, time)
     postponed[#postponed + 1], postponed[#postponed + 2] = commands.digits(time), member
@@ -61,7 +60,7 @@ return function(keys, args)
         postpone(commands.digits(run.deadline), run.deadline + GRACE_MS)
       end
     else
-      postpone(run.member, math.min(now() + LOOK_AGAIN_MS, run.deadline + GRACE_MS))
+      postpone(run.member, math.min(now + LOOK_AGAIN_MS, run.deadline + GRACE_MS))
     end
   end
 

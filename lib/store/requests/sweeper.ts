@@ -92,7 +92,8 @@ export class RequestSweeper {
     const [queue, base] = [keys.queue(pattern), keys.base(pattern)];
     let step: { more?: object; isEmpty?: boolean } = { more: {} };
     while (step.more) {
-      const values = [queue, base, JSON.stringify(step.more), keys.closingTag(pattern)];
+      const now = this.connections.clockFor(queue).cautiousNow();
+      const values = [queue, base, JSON.stringify(step.more), keys.closingTag(pattern), now];
       const reply = await this.use(queue, (redis) => SWEEP.run(redis, 2, values));
       step = JSON.parse(String(reply)) as typeof step;
     }
