@@ -42,6 +42,8 @@ export const PUBLISH = tupleOf(
   'witness',
   // The size of the batch's largest message if that is over `largeBytes`, or ''.
   'largest',
+  // Not '' if this connection has yet to store a batch of this producer.
+  'isResuming',
 );
 
 /** Which values a message has. An envelope's field names are added in Redis, as each argument costs time. */
@@ -117,6 +119,8 @@ export interface ClockReading {
 export interface PublishSummary {
   /** Redis had no receipt of this producer. */
   isFirst: boolean;
+  /** Later batches on this connection need not say `isResuming`. */
+  hasResumed: boolean;
   clock?: ClockReading;
 }
 

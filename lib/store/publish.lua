@@ -65,6 +65,10 @@ return function(keys, args)
     )
     require('store/expiring').sweep(batch)
   end
+  local isResuming = args[protocol.publish.isResuming] ~= ''
+  if isResuming then
+    source.resume(batch)
+  end
   local ids
   if extrasJson ~= '' or keys[3] and call('EXISTS', unpack(keys, 3)) > 0 then
     local features, store = require('features'), source.append
@@ -90,8 +94,15 @@ return function(keys, args)
 
   local receipt = table.concat(ids, ' ')
   call('HSET', receiptsKey, 'sequence', sequence, receiptField, receipt, 'run', lastRun)
-  if stored > 0 and not batch.clockReading then
+  if stored > 0 and not isResuming and not batch.clockReading then
     return receipt
   end
-  return { receipt, cjson.encode({ isFirst = stored == 0, clock = batch.clockReading }) }
+  return {
+    receipt,
+    cjson.encode({
+      isFirst = stored == 0,
+      hasResumed = source.hasResumed(),
+      clock = batch.clockReading,
+    }),
+  }
 end

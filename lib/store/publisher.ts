@@ -51,6 +51,7 @@ export class StoredPublisher implements Publisher {
   private readonly keys: Field[];
   private readonly channel: string;
   private readonly witness = new Witness();
+  private storedOn: { link: Link; generation: number } | undefined;
   private toldFullAt = -Infinity;
 
   constructor(
@@ -89,7 +90,8 @@ export class StoredPublisher implements Publisher {
   async store(batch: Batch): Promise<string[]> {
     const { link, pattern, settings } = this;
     const { generation } = link;
-    const { args, ownIds, hasRequests } = this.encode(batch);
+    const isResuming = this.storedOn?.link !== link || this.storedOn.generation !== generation;
+    const { args, ownIds, hasRequests } = this.encode(batch, isResuming);
     const askedAt = performance.now();
     let reply;
     try {
@@ -101,8 +103,9 @@ export class StoredPublisher implements Publisher {
     }
     const [receipt, summary] = (Array.isArray(reply) ? reply : [reply]) as [Buffer, Buffer?];
     if (summary) {
-      const { isFirst, clock } = JSON.parse(summary.toString()) as PublishSummary;
+      const { isFirst, hasResumed, clock } = JSON.parse(summary.toString()) as PublishSummary;
       this.witness.note(clock, askedAt);
+      if (isResuming && hasResumed) this.storedOn = { link, generation };
       if (isFirst) void this.shared.register(pattern);
     }
     if (hasRequests) this.shared.sweeper.watch(pattern, settings.timeoutMs);
@@ -133,7 +136,7 @@ export class StoredPublisher implements Publisher {
     );
   }
 
-  private encode({ messages, sequence, after }: Batch): EncodedBatch {
+  private encode({ messages, sequence, after }: Batch, isResuming: boolean): EncodedBatch {
     const { source, settings } = this;
     const { inbox } = this.shared;
     const now = this.connections.now(this.key);
@@ -177,6 +180,7 @@ export class StoredPublisher implements Publisher {
       requestRuns: deadline !== undefined && source.givesIds ? requestRuns(messages) : '',
       witness: this.witness.testify(),
       largest: largest > PROTOCOL.largeBytes ? String(largest) : '',
+      isResuming: isResuming ? '1' : '',
     });
     return { args: args.concat(values), ownIds, hasRequests: deadline !== undefined };
   }

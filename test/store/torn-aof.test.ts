@@ -137,3 +137,19 @@ scenario(
   },
   AOF,
 );
+
+scenario(
+  'while the clock is behind, a cut batch does not take the ids of later messages',
+  async (world) => {
+    const { redis } = world;
+    await world.emitJobs(['first']);
+    await redis.client.xadd('job', '9000000000000-0', 'redis-mq:1', '"ahead"');
+    await world.emitJobs(['cut']);
+    await crashWhileWriting(redis, 'HSET', ':sent:');
+    await redis.start();
+    await world.emitJobs(['later']);
+    await redis.restart();
+    expect(await consumeAll(world, {})).toContain('later');
+  },
+  { ...AOF, modes: ['streams'] },
+);

@@ -4,7 +4,8 @@ import { noteOf, unchanged } from '../../consumer/verdicts.js';
 import { RedisMqError } from '../../core/errors.js';
 import { waitAtMost } from '../../core/timing.js';
 import type { Feature } from '../feature.js';
-import { turnsOf } from './turns.js';
+import { solitudeOf } from './solitude.js';
+import { Turns } from './turns.js';
 
 /**
  * Up to this many, a crash is blamed on all that the process held. From there on a message waits for
@@ -33,8 +34,8 @@ function screen(job: Job): undefined {
 
 function hooksOf(tools: Tools): ConsumerHooks {
   const { executor, settings } = tools;
-  const turns = turnsOf(tools.executors);
-  const { solitude } = turns;
+  const turns = new Turns();
+  const solitude = solitudeOf(tools.executors);
   const patienceMs = settings.answersRequests ? REQUESTS_WAIT_MS : EVENTS_WAIT_MS;
   const mayRun = (job: Job): boolean => !job.isGone && !executor.isClosing;
 

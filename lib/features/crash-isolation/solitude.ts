@@ -9,7 +9,7 @@ const QUIET_WITHIN_MS = 500;
 const REST_FACTOR = 4;
 
 /** Keeps a server's other handlers from starting while one suspect runs, for as long as they can bear it. */
-export class Solitude {
+class Solitude {
   private isKept = false;
   private heldBackSince = Infinity;
   private endsAt = Infinity;
@@ -36,7 +36,7 @@ export class Solitude {
 
   /** Resolves to whether nothing else runs. If so, `end` has to be called. */
   async begin(): Promise<boolean> {
-    if (performance.now() < this.restsUntil) return false;
+    if (this.isKept || performance.now() < this.restsUntil) return false;
     const givesUpAt = performance.now() + QUIET_WITHIN_MS;
     const isQuiet = (): boolean => this.executors.every(({ activeCalls }) => activeCalls === 0);
     this.isKept = true;
@@ -56,4 +56,12 @@ export class Solitude {
     [this.isKept, this.heldBackSince, this.endsAt] = [false, Infinity, Infinity];
     for (const executor of this.executors) executor.startMore();
   }
+}
+
+const ofServers = new WeakMap<object, Solitude>();
+
+export function solitudeOf(executors: readonly ExecutorControls[]): Solitude {
+  const solitude = ofServers.get(executors) ?? new Solitude(executors);
+  ofServers.set(executors, solitude);
+  return solitude;
 }

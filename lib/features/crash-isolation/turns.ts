@@ -1,6 +1,4 @@
-import type { ExecutorControls } from '../../consumer/hooks.js';
 import { Alarm, waitAtMost } from '../../core/timing.js';
-import { Solitude } from './solitude.js';
 
 /** A handler that never ends must not stop the other suspects for ever. */
 const PATIENCE_MS = 30_000;
@@ -52,17 +50,12 @@ class Line {
   }
 }
 
-/** Gives the suspects of all of a server's patterns their turns. A busy process leaves thousands behind. */
-class Turns {
-  readonly solitude: Solitude;
+/** Gives one queue's suspects their turns. A busy process leaves thousands behind. */
+export class Turns {
   private readonly shared = new Line(MAX_WIDTH, () => this.startMore());
   private readonly single = new Line(1, () => this.startMore());
   private readonly alarm = new Alarm(() => this.startMore());
   private precedenceEndsAt = 0;
-
-  constructor(executors: readonly ExecutorControls[]) {
-    this.solitude = new Solitude(executors);
-  }
 
   add(suspect: Suspect, mayShare: boolean): void {
     if (!mayShare) this.precedenceEndsAt ||= performance.now() + PRECEDENCE_MS;
@@ -76,12 +69,4 @@ class Turns {
     else if (!this.single.isIdle) this.alarm.within(GATHER_MS);
     if (this.single.isIdle) this.precedenceEndsAt = 0;
   }
-}
-
-const ofServers = new WeakMap<object, Turns>();
-
-export function turnsOf(executors: readonly ExecutorControls[]): Turns {
-  const turns = ofServers.get(executors) ?? new Turns(executors);
-  ofServers.set(executors, turns);
-  return turns;
 }

@@ -55,6 +55,10 @@ function delayed.promote(pattern, key, bytes)
   local budget = budgets.new(delayed.MAX_PROMOTED, bytes, pattern)
   local due = call('ZRANGEBYSCORE', key, '-inf', clock.now(pattern), 'LIMIT', 0, budget.messages)
   local ids, append = {}, source.append
+  if due[1] and pattern.clockReading.offset > 0 then
+    -- The clock has gone back at some time, and may still be behind.
+    source.resume(pattern)
+  end
   while #ids < #due and not budget.isSpent() do
     local first = #ids + 1
     for index = first, math.min(#ids + budget.nextRead(), #due) do

@@ -12,6 +12,12 @@ function source.append(pattern, element)
   return ''
 end
 
+function source.resume() end
+
+function source.hasResumed()
+  return true
+end
+
 function source.hasHistory()
   return false
 end

@@ -2,7 +2,7 @@
 
 local protocol = require('protocol')
 
-local call = redis.call
+local call, nextId = redis.call, '*'
 
 -- Written out whole, since a table that grows is copied, and every publish makes this one.
 return {
@@ -11,7 +11,16 @@ return {
   hasKeys = true,
   -- Appends one message and returns its id.
   append = function(pattern, ...)
-    return call('XADD', pattern.queue, '*', ...)
+    local id = nextId
+    nextId = '*'
+    return call('XADD', pattern.queue, id, ...)
+  end,
+  -- For a script that may be the first to append since Redis restarted.
+  resume = function(pattern)
+    nextId = require('store/streams/ahead')(pattern)
+  end,
+  hasResumed = function()
+    return nextId == '*'
   end,
   -- A producer may lack the permission to count. A stream that exists then counts as having entries.
   hasHistory = function(pattern)
