@@ -4,6 +4,8 @@ import type { Link, Redis } from '../redis/link.js';
 
 /** After an outage every lease looks expired. Live peers get this long to reconnect and renew. */
 const GRACE_MS = 3000;
+/** While Redis keeps one call waiting for so long, peers may not get their renewals through either. */
+const SLOW_MS = 2000;
 
 /** One unbroken connection to a queue's node. */
 export interface Session {
@@ -21,6 +23,8 @@ export class Contact {
   verified: Session | undefined;
   /** When it was last in doubt, other than at the start. */
   brokenAt = -Infinity;
+  /** When an answer last came late. */
+  slowAt = -Infinity;
   private failures = 0;
 
   constructor(
@@ -61,7 +65,12 @@ export class Contact {
   }
 
   use<T>(commands: (redis: Redis) => Promise<T>): Promise<T> {
-    return this.link.use(commands, this.pattern).catch((error: unknown) => {
+    const slowFrom = performance.now() + SLOW_MS;
+    const onReply = (reply: T): T => {
+      if (performance.now() > slowFrom) this.slowAt = performance.now();
+      return reply;
+    };
+    return this.link.use(commands, this.pattern).then(onReply, (error: unknown) => {
       if (hasCode(error, 'UNAVAILABLE')) this.failures++;
       throw error;
     });

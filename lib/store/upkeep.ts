@@ -65,7 +65,8 @@ export class Upkeep {
       refCount: request.held.refs.length,
       isInDoubt: session !== undefined,
       leasesApply: contact.hasSettled && !request.leave,
-      trustsClock: askedAt >= Math.max(contact.brokenAt, witness.steppedAt) + parts.leaseMs,
+      trustsClock:
+        askedAt >= Math.max(contact.brokenAt, contact.slowAt, witness.steppedAt) + parts.leaseMs,
       silences,
       witness: witness.testify(),
       runId: this.runId,

@@ -49,14 +49,15 @@ export class Excuses {
   }
 
   /** A source that Redis forgot and was sent again is another message, whose forward is new too. */
-  forSecondForward(id: number): Fault | undefined {
+  forSecondForward(id: number, previous: Run): Fault | undefined {
     const { faults, lane } = this.history;
     const earlier = this.sourceRunsOf.get(id)?.slice(0, -1) ?? [];
     return faults.find(
       (fault) =>
         fault.forgets &&
         fault.lanes?.some((pattern) => [lane.pattern, lane.forwardedFrom].includes(pattern)) &&
-        earlier.some((run) => this.hits(fault, run)),
+        // The source's ACK follows the forward, which another fault may have held up.
+        earlier.some((run) => this.hits(fault, run) || this.hits(fault, previous)),
     );
   }
 
