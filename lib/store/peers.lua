@@ -5,6 +5,7 @@
 
 local commands = require('store/commands')
 local presence = require('store/presence')
+local protocol = require('protocol')
 local reader = require('mode/reader')
 
 local peers = {}
@@ -13,6 +14,9 @@ local call, max, min, now = redis.call, math.max, math.min, commands.now
 
 -- A live consumer that holds anything renews at least twice in this time.
 local CONFIRM_MS = 2000
+-- A lease that ends too late, since the clock has gone back, is shortened and marked by this fraction.
+-- The idle times of its entries are then of no use.
+local SHORTENED = 0.5
 
 local function holdsAnything(group, consumer)
   return call('EXISTS', group.heldPrefix .. consumer) == 1 or reader.holdsAny(group, consumer)
@@ -48,7 +52,8 @@ local function judge(request, peer)
     -- Whatever Redis's clock, and with it the idle times, may say.
     return 0
   elseif peer.hasEnded or peer.leaseEnd < now() and request.leasesApply and request.trustsClock then
-    return unconfirmedMs <= 0 and peer.leaseMs or nil, unconfirmedMs
+    local idleMs = peer.leaseEnd % 1 == SHORTENED and 0 or peer.leaseMs
+    return unconfirmedMs <= 0 and idleMs or nil, unconfirmedMs
   end
 end
 
@@ -69,9 +74,13 @@ function peers.check(group, request, recovery, summary)
         isHolding = holdsAnything(group, name),
         hasEnded = absent[name] and presence.hasEnded(group, name, request.runId),
       }
-      if not peer.isHolding and leaseEnd > now() + peer.leaseMs then
-        -- The clock has gone back, and nobody watches the silence of a peer that holds nothing.
-        call('ZADD', group.consumersKey, now() + peer.leaseMs, name)
+      if leaseEnd > now() + peer.leaseMs + protocol.clockToleranceMs then
+        call(
+          'ZADD',
+          group.consumersKey,
+          string.format('%.1f', now() + peer.leaseMs + SHORTENED),
+          name
+        )
       end
       local idleMs, unconfirmedMs = judge(request, peer)
       if idleMs then

@@ -85,8 +85,9 @@ export class Excuses {
 
   private acknowledgedBy(run: Run): number {
     let time = run.end + ACK_WINDOW_MS;
-    for (const { delaysAcks, start, end } of this.faults) {
-      if (delaysAcks && start <= time) time = Math.max(time, end + ACK_WINDOW_MS);
+    for (const { delaysAcks, start, end, process = run.process } of this.faults) {
+      if (delaysAcks && process === run.process && start <= time)
+        time = Math.max(time, end + ACK_WINDOW_MS);
     }
     return time;
   }

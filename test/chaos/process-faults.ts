@@ -48,6 +48,7 @@ export const PROCESS_FAULTS: (FaultKind<Seat> & { weight: number })[] = [
   },
   {
     name: 'connections reset',
+    delaysAcks: true,
     weight: 3,
     cause: async ({ network }) => network.proxies.forEach((proxy) => proxy.cut()),
   },

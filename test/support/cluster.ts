@@ -51,7 +51,13 @@ export class RedisCluster {
 
   /** Has a node tell the others its role now. By gossip, that takes as long as the node timeout. */
   async announce(node: RedisServer): Promise<void> {
-    for (const peer of this.live()) if (peer !== node) await cluster(node, 'MEET', HOST, peer.port);
+    // A replica refuses while it loads its primary's data.
+    const unlessLoading = (error: Error) => {
+      if (!error.message.includes('LOADING')) throw error;
+    };
+    for (const peer of this.live().filter((other) => other !== node)) {
+      await until(() => cluster(node, 'MEET', HOST, peer.port).catch(unlessLoading));
+    }
   }
 
   /** An ioredis Cluster that connects only when used. `stop()` disconnects it. */
