@@ -31,6 +31,7 @@ local function tidy(group, request, summary)
   if request.trim and not summary.hasRecords then
     sizes.forget(group, reader.isFinished)
   end
+  require('store/hooks').run('tidy', group)
   summary.sweepInMs = expiring.sweep(group)
   return hasMoreToTrim or summary.sweepInMs == 0
 end

@@ -9,9 +9,11 @@ describe.each(STORED_MODES)('a pause on %s', (mode) => {
     await world.serve([onEvent('job', (n) => seen.push(n))]);
     const { client } = world.redis;
     await client.hset('mq:{job}:g:test:state', 'paused', 1);
-    await client.config('RESETSTAT');
+    const [monitor, looked] = [await client.monitor(), new Recorder()];
+    world.defer(() => monitor.disconnect());
+    monitor.on('monitor', (_, words: string[]) => words.includes('paused') && looked.push(words));
     await client.client('KILL', 'TYPE', 'pubsub');
-    await until(async () => (await client.info('commandstats')).includes('cmdstat_hexists'));
+    await looked.count(1);
     await client.ping();
     await emit(world.client(), 'job', 1);
     // Held back, it is either in a line or where the blocked move left it.

@@ -14,6 +14,15 @@ import {
 
 const COUNT = 300;
 
+const LISTED_TO_EXPIRE = `local keys = {}
+for _, expiries in ipairs(redis.call('KEYS', '*:expiries')) do
+  for _, batch in ipairs(redis.call('ZRANGE', expiries, 0, -1)) do
+    local prefix, names = cmsgpack.unpack(batch)
+    for _, name in ipairs(type(names) == 'table' and names or { '' }) do keys[#keys + 1] = prefix .. name end
+  end
+end
+return keys`;
+
 /** A pipeline that uses every feature: delay and dedupe in, then order, forward, rate limit and batch. */
 function pipeline() {
   const done = new Recorder<number>();
@@ -52,12 +61,13 @@ describe.each(STORED_MODES)('all features together on %s', (mode) => {
     const lasting = async () => {
       const keys = await client.keys('*');
       const ttls = await Promise.all(keys.map((key) => client.pttl(key)));
-      return keys.filter((_, index) => ttls[index] === -1);
+      const listed = (await client.eval(LISTED_TO_EXPIRE, 0)) as string[];
+      return keys.filter((key, index) => ttls[index] === -1 && !listed.includes(key));
     };
     const perPattern =
-      /^(in|out|\{"step":2\}|mq:patterns)$|:(mode|info|groups|g:test:(consumers|state))$/;
+      /^(in|out|\{"step":2\}|mq:patterns)$|:(mode|info|groups|expiries|g:test:(consumers|presence|state))$/;
     await until(async () => (await lasting()).every((key) => perPattern.test(key)));
-    expect((await lasting()).length).toBeLessThanOrEqual(3 * 6 + 1);
+    expect((await lasting()).length).toBeLessThanOrEqual(3 * 8 + 1);
   });
 
   test('on Cluster', async () => {

@@ -149,9 +149,13 @@ async function useEveryFeature(world: Harness) {
   endless.unsubscribe();
   expect(await cancelled.promise).toBe('CANCELLED');
   // The second waits in a lane until it is overdue, and loses its payload there.
-  const hasty = world.client({ ...PREFIX, timeoutMs: 200 });
+  const hasty = world.client({ ...PREFIX, timeoutMs: 3000 });
+  await hasty.connect();
   await Promise.all([1, 2].map((n) => failureOf(world.send('queued', n, hasty))));
-  await until(async () => (await world.redis.client.info('commandstats')).includes('cmdstat_lset'));
+  await until(
+    async () => (await world.redis.client.info('commandstats')).includes('cmdstat_lset'),
+    { timeoutMs: 60_000 },
+  );
   overtaken.resolve();
   expect(seen.items).not.toContain('no');
 

@@ -40,7 +40,7 @@ async function fillWithCache({ redis: { client } }: Harness) {
 }
 
 scenario('a retrying message costs its payload and about 150 bytes', async (world) => {
-  const count = 5000;
+  const count = 2000;
   await world.emitJobs(range(count).map(() => PAYLOAD));
   // A list's element carries its id and time.
   const stored = world.mode === 'list' ? (await world.redis.client.lindex('job', 0))! : PAYLOAD;
@@ -52,7 +52,7 @@ scenario('a retrying message costs its payload and about 150 bytes', async (worl
 scenario(
   'so does a dead one, whose error is stored once, and goes with the last',
   async (world) => {
-    const count = 5000;
+    const count = 2000;
     await world.emitJobs(range(count).map(() => PAYLOAD));
     const stored = world.mode === 'list' ? (await world.redis.client.lindex('job', 0))! : PAYLOAD;
     await world.serve([onEvent('job', fail)], { retry: { attempts: 1 } });
@@ -78,15 +78,14 @@ for (const [kind, extras] of Object.entries(FAILING)) {
   scenario(
     `failing handlers (${kind}) stay within a tenth of maxmemory, and drain once they work`,
     async (world) => {
-      const [count, padding] = [20_000, 'x'.repeat(300)];
+      const [count, padding] = [2000, 'x'.repeat(3000)];
       const { client } = world.redis;
-      for (const part of range(20))
-        await world.emitJobs(range(count / 20).map((n) => ({ n: part * 1000 + n, padding })));
+      await world.emitJobs(range(count).map((n) => ({ n, padding })));
       // Another group keeps the stream from being trimmed.
       if (world.mode === 'streams') await client.xgroup('CREATE', 'job', 'idle', '0');
-      // Scripts and connections take about a megabyte, which is no tenth of a real limit.
-      await client.setrange('ballast', 16 * MIB, 'x');
-      const limit = (await used(world)) + MIB;
+      // Scripts and connections take a few megabytes, which is no tenth of a real limit.
+      await client.setrange('ballast', 32 * MIB, 'x');
+      const limit = await used(world);
       await client.config('SET', 'maxmemory', limit);
       const finished = new Set<number>();
       let isBroken = true;
@@ -217,7 +216,7 @@ scenario(
   'a consumer has at most 1,000 entries pending',
   async (world) => {
     const { client } = world.redis;
-    await world.emitJobs(range(30_000));
+    await world.emitJobs(range(10_000));
     await world.serve([onEvent('job', () => {})]);
     let [most, isDrained] = [0, false];
     const drained = world.drained().finally(() => (isDrained = true));

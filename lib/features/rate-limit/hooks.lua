@@ -1,6 +1,6 @@
 -- A sliding window over the group's starts. Each grant is scored by its time and named by the running
 -- totals before and after it, so the first and last grant give the count. The set has no TTL, which
--- would let Redis evict it; each fetch drops the grants that have left the window.
+-- would let Redis evict it; each fetch and upkeep drops the grants that have left the window.
 
 local clock = require('store/clock')
 local commands = require('store/commands')
@@ -16,12 +16,17 @@ local function startsKeyOf(group)
   return group.groupBase .. ':starts'
 end
 
+function rateLimit.tidy(group)
+  local windowStart = clock.now(group) - group.settings.rateLimit.perMs
+  call('ZREMRANGEBYSCORE', startsKeyOf(group), '-inf', '(' .. windowStart)
+end
+
 function rateLimit.allowance(group)
   local limit, startsKey, now = group.settings.rateLimit, startsKeyOf(group), clock.now(group)
   if group.clockReading.isDoubtful then
     return 0, 0
   end
-  call('ZREMRANGEBYSCORE', startsKey, '-inf', '(' .. (now - limit.perMs))
+  rateLimit.tidy(group)
   local oldest = call('ZRANGE', startsKey, 0, 0, 'WITHSCORES')
   if not oldest[1] then
     return limit.max
