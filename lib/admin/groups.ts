@@ -18,6 +18,8 @@ const SCAN_STEP = 500;
 interface SkipStep {
   removed: number;
   lanes?: string[];
+  /** How many records at the front of the first of them have been looked at. */
+  staying?: number;
   nextFrom?: number;
 }
 
@@ -50,11 +52,12 @@ async function skipInLanes(store: AdminStore, group: Group, cursor: string): Pro
   let removed = 0;
   let from: number | undefined = 0;
   let lanes: string[] | undefined;
+  let staying: number | undefined;
   while (from !== undefined || lanes) {
-    const step: SkipStep = await store.ask(SKIP, group, { cursor, from, lanes });
+    const step: SkipStep = await store.ask(SKIP, group, { cursor, from, lanes, staying });
     if (lanes === undefined) from = step.nextFrom;
     removed += step.removed;
-    lanes = step.lanes;
+    ({ lanes, staying } = step);
   }
   return removed;
 }

@@ -1,9 +1,9 @@
 -- After a seek, removes the messages that had left the stream only to wait in their key's lane: they are
 -- passed over, or will be read again. Those that run, have run or were replayed stay.
 --
--- request  { cursor, from } for a page of lanes, or { cursor, lanes } for what a step has left of one.
+-- request  { cursor, from } for a page of lanes, or { cursor, lanes, staying } for what a step has left of one.
 --          `cursor` is the last id to pass over. An empty request lets the consumers go on.
--- Returns  JSON: { removed, lanes?, nextFrom? }
+-- Returns  JSON: { removed, lanes?, staying?, nextFrom? }
 
 local budgets = require('store/budget')
 local clock = require('store/clock')
@@ -73,19 +73,21 @@ local function judge(record, seek)
   return isReadAgain or not streamIds.isBefore(seek.cursor, ref), not seek.first
 end
 
--- Returns how many it removed, and whether the lane is done with.
+-- Returns how many it removed, and unless the lane is done with, how many records at its front stay.
 local function skipIn(group, name, staying, seek, budget)
   local removed = 0
   while not budget.isSpent() do
-    local read = call('LRANGE', group.lanePrefix .. name, staying, staying + budget.nextRead() - 1)
-    local run, isAtEnd = {}, #read == 0
+    local last = staying + budget.nextRead(true) - 1
+    local read, run = call('LRANGE', group.lanePrefix .. name, staying, last), {}
+    local isAtEnd = #read == 0
     for _, record in ipairs(read) do
       local goes, restStays = judge(record, seek)
-      if not goes then
+      -- What goes is removed as one run.
+      if not goes and (run[1] or restStays) then
         isAtEnd = restStays
         break
       end
-      run[#run + 1] = record
+      run[#run + 1], staying = goes and record or nil, staying + (goes and 0 or 1)
       budget.spend(#record)
     end
     removed = removed + #run
@@ -93,11 +95,10 @@ local function skipIn(group, name, staying, seek, budget)
       redis.pcall('LREM', group.readyKey, 1, name)
     end
     if isAtEnd then
-      return removed, true
+      return removed, nil
     end
-    staying = staying + (#run < #read and 1 or 0)
   end
-  return removed, false
+  return removed, staying
 end
 
 return function(keys, args)
@@ -115,9 +116,11 @@ return function(keys, args)
   local seek = { cursor = request.cursor, first = firstReadAgain(group) }
   for index, name in ipairs(names) do
     local staying = held[name] or call('ZSCORE', group.scheduleKey, name) and 1 or 0
-    local removed, isDone = skipIn(group, name, staying, seek, budget)
+    local removed
+    removed, summary.staying =
+      skipIn(group, name, index == 1 and request.staying or staying, seek, budget)
     summary.removed, budget.messages = summary.removed + removed, budget.messages - 2
-    if not isDone then
+    if summary.staying then
       summary.lanes = {}
       for place = index, #names do
         summary.lanes[place - index + 1] = names[place]

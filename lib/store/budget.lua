@@ -29,10 +29,12 @@ function budgets.new(messages, bytes, pattern)
     return bytes
   end
 
-  function budget.nextRead()
+  function budget.nextRead(isOfCopies)
     local count = math.max(1, math.min(step, budget.messages, math.floor(bytes / largest)))
     step = math.min(step * 8, MAX_READ)
-    return count > 1 and pattern and math.min(count, require('store/sizes').mostRead(pattern))
+    return count > 1
+        and pattern
+        and math.min(count, require('store/sizes').mostRead(pattern, isOfCopies))
       or count
   end
 

@@ -20,7 +20,7 @@ local function isOverdrawn(group)
   -- Otherwise finished messages would count against it until the next upkeep.
   reader.trim(group, 0)
   return overdraft.isSpent(group, protocol.state.overdraft)
-    and require('store/lanes').hasMoreThan(group, 0)
+    and require('store/lanes').hasMoreThan(group, protocol.probes - 1)
 end
 
 -- Lanes go first, so that recovered messages run ahead of newer ones.

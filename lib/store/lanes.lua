@@ -114,7 +114,8 @@ end
 -- Whether the group stores more than `count` records, whatever their place.
 function lanes.hasMoreThan(group, count)
   local inLanes = (tonumber(call('HGET', group.stateKey, protocol.state.records)) or 0) + counted
-  return inLanes + #appended + #retried + call('EXISTS', group.retriesKey) > count
+  local left = count - inLanes - #appended - #retried / 2
+  return left < 0 or #call('ZRANGE', group.retriesKey, left, left) > 0
 end
 
 -- Has to come before the messages are removed from where they were.

@@ -87,6 +87,8 @@ export const PROTOCOL = {
   },
   /** For how long a step of a seek keeps consumers from the stream. */
   seekHoldMs: 10_000,
+  /** A group whose overdraft is spent takes new messages only while it stores fewer than this. */
+  probes: 32,
   watchable: WATCHABLE,
   /** Readers are told of messages larger than this. */
   largeBytes: 128 * 1024,

@@ -13,10 +13,11 @@ local call = redis.call
 -- A failed message that cannot be stored elsewhere stays owed, and runs again after this.
 local REFUSED_RETRY_MS = 5000
 
--- An overdrawn group takes no new messages, so it keeps one by which to see its handlers work again.
+-- An overdrawn group keeps some failed messages, by which to see its handlers work again. There are
+-- several, so that a few bad ones do not stop it.
 local function isNeededAsProbe(group, lane)
   return require('store/overdraft').isSpent(group, protocol.state.overdraft)
-    and not lanes.hasMoreThan(group, lane and 1 or 0)
+    and not lanes.hasMoreThan(group, protocol.probes - (lane and 0 or 1))
 end
 
 -- The lanes that this consumer holds, each with the number of records that it was given.
@@ -42,7 +43,7 @@ return function(group, request)
 
   -- Does what a verdict needs before its message is removed. Returns its new record and the delay if
   -- the message is to be kept.
-  local function carryOut(at, ref, lane, fields)
+  local function carryOut(at, ref, lane, oldCrashes, fields, oldNote)
     local kind, failures =
       changes[at + protocol.change.kind], changes[at + protocol.change.failures]
     if kind == 'keep' then
@@ -62,7 +63,9 @@ return function(group, request)
     end
     if not isStored then
       refused[#refused + 1] = ref
-      return lanes.packRecord(ref, math.max(0, failures - 1), 0, fields), REFUSED_RETRY_MS
+      local note = notes[ref] or oldNote
+      return lanes.packRecord(ref, math.max(0, failures - 1), oldCrashes, fields, note),
+        REFUSED_RETRY_MS
     end
   end
 
@@ -76,7 +79,7 @@ return function(group, request)
       groups.report(group, 'deleted', 1)
       return false
     end
-    local record, delayMs = carryOut(at, ref, false, fields)
+    local record, delayMs = carryOut(at, ref, false, 0, fields)
     if record then
       lanes.park(group, ref, record, delayMs)
     end
@@ -122,7 +125,7 @@ return function(group, request)
     end
     local kind, record, delayMs = changes[at + protocol.change.kind], nil, nil
     if kind ~= 'done' then
-      record, delayMs = carryOut(at, ref, lane, (select(4, lanes.unpackRecord(records[1]))))
+      record, delayMs = carryOut(at, ref, lane, select(3, lanes.unpackRecord(records[1])))
     end
     if not record then
       local isUsedUp = lanes.remove(group, lane, records, 0)

@@ -12,8 +12,6 @@ local WORST_READ_BYTES = 8 * 1024 * 1024
 -- Another program leaves no word.
 local FOREIGN_READ = 16
 
-local mostRead
-
 local function parse(word)
   local bytes, id = string.match(word or '', '^(%d+) (.*)$')
   return tonumber(bytes), id
@@ -27,27 +25,36 @@ function sizes.noteLarge(pattern, bytes, ids)
   call('HSET', infoKey, protocol.info.largest, string.format('%d %s', largest, id))
 end
 
--- How many messages one command may read.
-function sizes.mostRead(pattern)
-  if not mostRead then
-    local known =
+local known
+
+local function read(pattern)
+  if not known then
+    local info =
       call('HMGET', pattern.base .. layout.info, protocol.info.largest, protocol.info.isOurs)
-    local fitting = math.floor(WORST_READ_BYTES / (parse(known[1]) or protocol.largeBytes))
-    mostRead = math.max(1, math.min(fitting, known[2] and fitting or FOREIGN_READ))
+    local bytes, id = parse(info[1])
+    known = { bytes = bytes, isInSource = id and id ~= '', isForeign = not info[2] }
   end
-  return mostRead
+  return known
+end
+
+-- How many messages one command may read. Copies in lanes and retries can outlast the originals.
+function sizes.mostRead(pattern, isOfCopies)
+  local word = read(pattern)
+  local largest = (isOfCopies or word.isInSource) and word.bytes or protocol.largeBytes
+  local fitting = math.max(1, math.floor(WORST_READ_BYTES / largest))
+  return word.isForeign and math.min(fitting, FOREIGN_READ) or fitting
 end
 
 function sizes.noteForeign(pattern)
-  mostRead = math.min(sizes.mostRead(pattern), FOREIGN_READ)
+  read(pattern).isForeign = true
 end
 
--- Drops the word once `isFinished(pattern, id)` says that the last large message is done with.
-function sizes.forget(pattern, isFinished)
+-- Drops the id once `isFinished(pattern, id)` says that the last large message has left the source.
+function sizes.review(pattern, isFinished)
   local infoKey = pattern.base .. layout.info
-  local _, id = parse(call('HGET', infoKey, protocol.info.largest))
-  if id and isFinished(pattern, id) then
-    call('HDEL', infoKey, protocol.info.largest)
+  local bytes, id = parse(call('HGET', infoKey, protocol.info.largest))
+  if id and id ~= '' and isFinished(pattern, id) then
+    call('HSET', infoKey, protocol.info.largest, string.format('%d ', bytes))
   end
 end
 

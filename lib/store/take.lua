@@ -21,7 +21,7 @@ local MAX_PACKED_BYTES_EACH = 1024
 local function readRun(key, runLength, budget)
   local run = {}
   repeat
-    local count = min(budget.nextRead(), runLength - #run)
+    local count = min(budget.nextRead(true), runLength - #run)
     local records = call('LRANGE', key, digits(#run), digits(#run + count - 1))
     for index = 1, #records do
       if budget.isSpent() then

@@ -28,8 +28,8 @@ local FLAG_MS = 3000
 local function tidy(group, request, summary)
   local worthBytes = group.isFull and 0 or request.worthTrimmingBytes
   local hasMoreToTrim = (request.trim or worthBytes) and reader.trim(group, worthBytes)
-  if request.trim and not summary.hasRecords then
-    sizes.forget(group, reader.isFinished)
+  if request.trim then
+    sizes.review(group, reader.isFinished)
   end
   require('store/hooks').run('tidy', group)
   summary.sweepInMs = expiring.sweep(group)

@@ -23,7 +23,7 @@ end
 local function dueRetries(group, budget)
   local records = {}
   while not budget.isSpent() do
-    local count = budget.nextRead()
+    local count = budget.nextRead(true)
     local read = due(group, group.retriesKey, #records, count)
     for _, record in ipairs(read) do
       records[#records + 1] = record

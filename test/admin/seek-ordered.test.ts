@@ -2,6 +2,7 @@ import { expect } from '@jest/globals';
 import { expectStats, onEvent, QUEUE, range, Recorder, scenario } from '../support/index.js';
 
 const STREAMS = { modes: ['streams'] } as const;
+const FAILURE = new Error('down');
 
 for (const keys of [1, 20, 3000]) {
   scenario(
@@ -28,19 +29,41 @@ for (const keys of [1, 20, 3000]) {
 scenario(
   'seeking forward keeps a retry, and what comes at or after the place',
   async (world) => {
-    const runs = new Recorder<number>();
-    const handle = (n: number) => {
-      runs.push(n);
-      if (runs.items.length === 1) throw new Error('once');
-    };
+    const [failure, runs] = [world.gate(), new Recorder<number>()];
+    const handle = (n: number) => (runs.push(n), runs.items.length === 1 && failure.promise);
     const ids = await world.emitJobs(range(6));
     await world.serve([onEvent('job', handle, { ordered: true })], { retry: { initialMs: 2000 } });
-    await expectStats(world, { retrying: 1 });
+    await runs.count(1);
     await world.operator.pause(QUEUE);
+    failure.reject(FAILURE);
+    await expectStats(world, { running: 0 });
     await world.operator.seek({ ...QUEUE, to: ids[4]! });
     await world.operator.resume(QUEUE);
     await world.drained();
     expect(runs.items).toEqual([0, 0, 4, 5]);
+  },
+  STREAMS,
+);
+
+scenario(
+  'a seek passes by more replayed messages than one step reads, and keeps them',
+  async (world) => {
+    const { app } = await world.serve(
+      [onEvent('job', () => Promise.reject(FAILURE), { ordered: true })],
+      {
+        retry: { attempts: 1 },
+      },
+    );
+    await world.emitJobs(range(2000));
+    await world.drained();
+    await app.close();
+    await world.operator.replay(QUEUE);
+    await world.redis.client.config('RESETSTAT');
+
+    await world.operator.seek({ ...QUEUE, to: 'newest' });
+    const reads = /cmdstat_lrange:calls=(\d+)/.exec(await world.redis.client.info('commandstats'));
+    expect(Number(reads![1])).toBeLessThan(500);
+    expect(await world.operator.stats(QUEUE)).toMatchObject([{ waiting: 2000 }]);
   },
   STREAMS,
 );

@@ -108,6 +108,24 @@ for (const [kind, extras] of Object.entries(FAILING)) {
   );
 }
 
+scenario('a few bad messages do not stop a group whose overdraft is spent', async (world) => {
+  const [count, padding] = [400, 'x'.repeat(3000)];
+  await world.emitJobs(range(count).map((n) => ({ n, padding })));
+  await world.redis.client.config('SET', 'maxmemory', 1);
+  await world.redis.client.eval(
+    `redis.call('DEL', 'none') redis.call('HSET', KEYS[1], 'overdraft', 1e6)`,
+    1,
+    'mq:{job}:g:test:state',
+  );
+  const finished = new Recorder();
+  const handle = ({ n }: { n: number }) => (n % 100 === 0 ? fail() : finished.push(n));
+  await world.serve([onEvent('job', handle, { retry: { attempts: 1 }, concurrency: 1 })]);
+  await finished.count(count - 4, { timeoutMs: 20_000 });
+
+  await world.redis.client.config('SET', 'maxmemory', 0);
+  await expectStats(world, { dead: 4, retrying: 0 });
+});
+
 for (const extras of [{}, { ordered: true }] as const) {
   scenario(
     `large messages behind small ones are read a few at a time, with ${JSON.stringify(extras)}`,
