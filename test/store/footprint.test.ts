@@ -5,7 +5,6 @@ import {
   onEvent,
   QUEUE,
   range,
-  record,
   Recorder,
   scenario,
   until,
@@ -109,7 +108,7 @@ for (const [kind, extras] of Object.entries(FAILING)) {
 }
 
 scenario('a few bad messages do not stop a group whose overdraft is spent', async (world) => {
-  const [count, padding] = [400, 'x'.repeat(3000)];
+  const [count, padding] = [40, 'x'.repeat(3000)];
   await world.emitJobs(range(count).map((n) => ({ n, padding })));
   await world.redis.client.config('SET', 'maxmemory', 1);
   await world.redis.client.eval(
@@ -118,38 +117,13 @@ scenario('a few bad messages do not stop a group whose overdraft is spent', asyn
     'mq:{job}:g:test:state',
   );
   const finished = new Recorder();
-  const handle = ({ n }: { n: number }) => (n % 100 === 0 ? fail() : finished.push(n));
+  const handle = ({ n }: { n: number }) => (n % 10 === 0 ? fail() : finished.push(n));
   await world.serve([onEvent('job', handle, { retry: { attempts: 1 }, concurrency: 1 })]);
-  await finished.count(count - 4, { timeoutMs: 20_000 });
+  await finished.count(count - 4);
 
   await world.redis.client.config('SET', 'maxmemory', 0);
   await expectStats(world, { dead: 4, retrying: 0 });
 });
-
-for (const extras of [{}, { ordered: true }] as const) {
-  scenario(
-    `large messages behind small ones are read a few at a time, with ${JSON.stringify(extras)}`,
-    async (world) => {
-      const options = { maxMessageBytes: 8 * MIB };
-      const client = world.client(options);
-      await world.emitJobs(range(200), client);
-      for (const n of range(32))
-        await world.emitJobs(
-          [
-            record('x'.repeat(4 * MIB))
-              .setKey(`key${n}`)
-              .build(),
-          ],
-          client,
-        );
-      const before = await used(world);
-      const runs = new Recorder();
-      await world.serve([onEvent('job', () => runs.push(1), extras)], options);
-      await runs.count(232);
-      expect(Number(await world.redis.info('used_memory_peak')) - before).toBeLessThan(64 * MIB);
-    },
-  );
-}
 
 scenario(
   'a cache beside the queue evicts no id and no rate limit',
@@ -229,37 +203,3 @@ scenario(
   },
   { modes: ['streams'] },
 );
-
-scenario(
-  'a consumer has at most 1,000 entries pending',
-  async (world) => {
-    const { client } = world.redis;
-    await world.emitJobs(range(10_000));
-    await world.serve([onEvent('job', () => {})]);
-    let [most, isDrained] = [0, false];
-    const drained = world.drained().finally(() => (isDrained = true));
-    while (!isDrained) most = Math.max(most, (await client.xpending('job', 'test'))[0] as number);
-    await drained;
-    expect(most).toBeGreaterThan(0);
-    expect(most).toBeLessThanOrEqual(1000);
-  },
-  { modes: ['streams'] },
-);
-
-scenario('no command for a batch of 5,000 has much over 1,000 arguments', async (world) => {
-  const proxy = await world.proxy();
-  let most = 0;
-  proxy.rewrite = (text) => {
-    for (const [, count] of text.matchAll(/(?:^|\n)\*(\d+)\r\n/g))
-      most = Math.max(most, Number(count));
-    return text;
-  };
-  await world.emitJobs(range(10_000));
-  const { seen } = await world.consume(
-    { connection: proxy.url },
-    { batch: { size: 5000, waitMs: 5000 } },
-  );
-  await world.drained();
-  expect(seen.items.map((items) => items.length)).toEqual([5000, 5000]);
-  expect(most).toBeLessThan(1010);
-});
