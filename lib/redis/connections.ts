@@ -119,6 +119,7 @@ export class Connections {
       },
       onTrouble: (error, isDown) => {
         this.topology.refresh();
+        if (isDown && this.outage.isOn) this.markDown(link, error);
         listener.onTrouble?.(error, isDown);
       },
       onUnreachable: (error) => this.markDown(link, error),
@@ -237,8 +238,11 @@ export class Connections {
   }
 
   private markDown(link: Link, error: RedisMqError): void {
-    if (this.hasConnected && this.topology.primaries().includes(link.address)) {
-      this.outage.markDown(link, error);
+    if (!this.hasConnected || !this.topology.primaries().includes(link.address)) return;
+    this.outage.markDown(link, error);
+    // One that is still dialling may fail after the others are back, and is part of the same outage.
+    for (const other of this.dedicated) {
+      if (other.address === link.address && !other.isReady) this.outage.markDown(other, error);
     }
   }
 

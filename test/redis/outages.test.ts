@@ -135,6 +135,25 @@ scenario(
   },
 );
 
+scenario('an outage lasts until the slowest connection is back', async (world) => {
+  const proxy = await world.proxy();
+  await world.consume({ connection: proxy.url });
+  const { client } = world.redis;
+  const clients = async () => String(await client.client('LIST'));
+  await until(async () => /flags=P/.test(await clients()) && /flags=b/.test(await clients()));
+  const others = [...(await clients()).matchAll(/^id=(\d+)/gm)].map(([, id]) => id);
+  const greeted = deferred();
+  // The subscriber's next connection gets no answer to its handshake.
+  proxy.rewrite = (text) => (/hello|setinfo/i.test(text) ? (greeted.resolve(), '') : text);
+  await client.client('KILL', 'TYPE', 'pubsub');
+  await greeted.promise;
+  proxy.rewrite = undefined;
+  for (const id of others) await client.client('KILL', 'ID', id, 'SKIPME', 'yes');
+
+  await until(async () => /flags=P/.test(await clients()));
+  expect(world.serverLogs.items).toEqual([RECONNECTING]);
+});
+
 scenario('attempts to reconnect are spaced out', async (world) => {
   await world.consume();
   await world.redis.shutdown();
