@@ -1,10 +1,13 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { Case } from './case.js';
+import { rabbitMqVersion } from './harness/rabbitmq.js';
 import { SUBJECTS } from './subjects/index.js';
+import { GROWTH } from './suites/growth.js';
 import { HEADLINE } from './suites/headline.js';
+import { TRAFFIC } from './suites/traffic.js';
 import { WIDE } from './suites/wide.js';
 
-const SUITES = { headline: HEADLINE, wide: WIDE };
+const SUITES = { headline: HEADLINE, traffic: TRAFFIC, growth: GROWTH, wide: WIDE };
 
 interface Flags {
   suite?: keyof typeof SUITES | 'all';
@@ -41,7 +44,9 @@ export function readPlan(): Plan {
       ]),
     )
     .addOption(
-      new Option('--case <names...>', 'only these cases').choices(names([...HEADLINE, ...WIDE])),
+      new Option('--case <names...>', 'only these cases').choices(
+        names(Object.values(SUITES).flat()),
+      ),
     )
     .addOption(
       new Option('--subject <names...>', 'only these subjects').choices(Object.keys(SUBJECTS)),
@@ -63,6 +68,9 @@ export function readPlan(): Plan {
 
   const flags = program.opts<Flags>();
   const chosen = flags.suite ?? (flags.case ? 'all' : 'headline');
+  const isWanted = (subject: string): boolean =>
+    (flags.subject?.includes(subject) ?? true) &&
+    (subject !== 'nest-rmq' || rabbitMqVersion() !== undefined);
   const suites = Object.entries(SUITES)
     .filter(([name]) => chosen === 'all' || chosen === name)
     .map(([, cases]) => ({
@@ -71,7 +79,7 @@ export function readPlan(): Plan {
         .filter(({ name }) => flags.case?.includes(name) ?? true)
         .map((benchCase) => ({
           ...benchCase,
-          subjects: benchCase.subjects.filter((name) => flags.subject?.includes(name) ?? true),
+          subjects: benchCase.subjects.filter(isWanted),
         }))
         .filter(({ subjects }) => subjects.length > 0),
     }));

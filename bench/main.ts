@@ -2,8 +2,9 @@ import { readPlan } from './command-line.js';
 import { compileChildren } from './harness/compile.js';
 import { measure } from './harness/measure.js';
 import { PROFILES } from './harness/run-once.js';
+import { goalsTable } from './report/goals-table.js';
 import type { Rows } from './report/results.js';
-import { tables } from './report/tables.js';
+import { details, tables } from './report/tables.js';
 
 const plan = readPlan();
 // The chart library is slow to load, and only --write needs it.
@@ -14,7 +15,9 @@ compileChildren();
 const rows: Rows = {};
 for (const { cases, runs } of plan.suites) Object.assign(rows, await measure(cases, runs, plan));
 
-for (const table of Object.values(tables(rows))) if (table) console.log(`\n${table}`);
+for (const text of [details(rows), ...Object.values(tables(rows)), goalsTable(rows)]) {
+  if (text) console.log(`\n${text}`);
+}
 if (plan.profile) console.log(`\nProfiles are in ${PROFILES}`);
 if (published) await docs?.publish(published, rows);
 if (Object.values(rows).some(({ failure }) => failure)) process.exitCode = 1;

@@ -44,8 +44,28 @@ export class Deployment {
     return (await this.total('used_memory')) - (await this.total('mem_clients_normal'));
   }
 
-  commandCount(): Promise<number> {
-    return this.total('total_commands_processed');
+  async cpuMs(): Promise<number> {
+    return 1000 * ((await this.total('used_cpu_user')) + (await this.total('used_cpu_sys')));
+  }
+
+  async scriptCount(): Promise<number> {
+    const stats = await Promise.all(this.nodes.map(({ client }) => client.info('commandstats')));
+    const calls = [...stats.join().matchAll(/cmdstat_eval(?:sha)?:calls=(\d+)/g)];
+    return sum(calls.map(([, count]) => Number(count)));
+  }
+
+  /** The commands that clients send while `work` runs. Those inside scripts do not count. */
+  async commandsDuring(work: () => Promise<unknown>): Promise<string[]> {
+    const monitors = await Promise.all(this.nodes.map(({ client }) => client.monitor()));
+    const names: string[] = [];
+    for (const monitor of monitors) {
+      monitor.on('monitor', (_time: string, [name]: string[], source: string) => {
+        if (source !== 'lua') names.push(name!.toUpperCase());
+      });
+    }
+    await work();
+    for (const monitor of monitors) monitor.disconnect();
+    return names;
   }
 
   async resetSlowLog(): Promise<void> {

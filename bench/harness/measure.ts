@@ -6,7 +6,18 @@ import type { Row, Rows } from '../report/results.js';
 import type { SubjectName } from '../subjects/index.js';
 import { type Run, runOnce, type RunOptions } from './run-once.js';
 
-const PROGRESS_METRICS: Metric[] = ['messages', 'emitRate', 'handledRate', 'p99Ms', 'commandRate'];
+const PROGRESS_METRICS: Metric[] = [
+  'messages',
+  'emitRate',
+  'handledRate',
+  'perCpuSecond',
+  'producerMicros',
+  'consumerMicros',
+  'redisMicros',
+  'scriptsPerMessage',
+  'p99Ms',
+  'commandsPerMonth',
+];
 
 function addRun(row: Row, { figures, slowestCommand }: Run): Row {
   const slowestSoFarMs = Math.max(0, ...(row.figures.slowestCommandMs ?? []));
@@ -47,10 +58,14 @@ export async function measure(cases: Case[], runs: number, options: RunOptions):
       for (const subject of benchCase.subjects) await runInto(benchCase, subject, round);
     }
   }
-  for (const benchCase of cases.filter(({ runsAtOnce }) => runsAtOnce)) {
-    for (const subject of benchCase.subjects) {
-      await Promise.all(rounds.map((round) => runInto(benchCase, subject, round)));
-    }
-  }
+  await Promise.all(
+    cases
+      .filter(({ runsAtOnce }) => runsAtOnce)
+      .flatMap((benchCase) =>
+        benchCase.subjects.flatMap((subject) =>
+          rounds.map((round) => runInto(benchCase, subject, round)),
+        ),
+      ),
+  );
   return rows;
 }

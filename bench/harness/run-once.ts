@@ -5,6 +5,7 @@ import type { Figures } from '../metrics.js';
 import { isOurs, type SubjectName } from '../subjects/index.js';
 import { type Child, type Role, startChild } from './child.js';
 import { deploy } from './deployment.js';
+import { type RabbitMq, startRabbitMq } from './rabbitmq.js';
 import { type Rig, sizeRun } from './rig.js';
 import { warmUp } from './warm-up.js';
 
@@ -35,12 +36,19 @@ export async function runOnce(
   }
 
   const redis = await deploy(benchCase.scenario?.redis);
+  let rabbitMq: RabbitMq | undefined;
   try {
+    if (subject === 'nest-rmq') rabbitMq = await startRabbitMq();
     const [{ remote: producer }, { remote: consumer }] = await Promise.all([
       spawn('producer'),
       spawn('consumer'),
     ]);
-    const setup = { ...benchCase.scenario, ...redis.address, queue: 'orders' };
+    const setup = {
+      ...benchCase.scenario,
+      ...redis.address,
+      queue: 'orders',
+      amqpUrl: rabbitMq?.url,
+    };
     const rate = await warmUp({ producer, consumer, setup, scale }, benchCase.warmUpMessages);
     const rigFor = (queue: string, size: number): Rig => ({
       setup: { ...setup, queue },
@@ -71,6 +79,6 @@ export async function runOnce(
     };
   } finally {
     await Promise.all(children.map((child) => child.kill()));
-    await redis.stop();
+    await Promise.all([redis.stop(), rabbitMq?.stop()]);
   }
 }

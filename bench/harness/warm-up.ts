@@ -15,7 +15,8 @@ export async function warmUp(
 ): Promise<number> {
   const shortening = Math.min(1, scale);
   const delayMs = setup.delayMs && 1;
-  await openBoth({ producer, consumer, setup: { ...setup, queue: 'warm-up', delayMs } }, 0);
+  const plain = { ...setup, queue: 'warm-up', delayMs, heldMessages: 0, idlePatterns: 0 };
+  await openBoth({ producer, consumer, setup: plain }, 0);
   const untilMs = nowMs() + MIN_DURATION_MS * shortening;
   let rate = 0;
   for (let round = 0; round < MIN_ROUNDS || nowMs() < untilMs; round++) {

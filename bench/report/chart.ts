@@ -1,8 +1,10 @@
 import * as echarts from 'echarts';
 import { rowId } from '../case.js';
 import type { Metric } from '../metrics.js';
-import { isOurs } from '../subjects/index.js';
+import { isOurs, type SubjectName } from '../subjects/index.js';
 import { HEADLINE } from '../suites/headline.js';
+import { TRAFFIC } from '../suites/traffic.js';
+import { LABELS } from './comparison.js';
 import { number } from './format.js';
 import { medianOf, type Rows } from './results.js';
 
@@ -12,17 +14,8 @@ const PANELS: [title: string, caseName: string, metric: Metric][] = [
   ['Producer and consumer together', 'together', 'handledRate'],
   ['Requests, 256 in flight', 'send', 'handledRate'],
   ['Ordered drain, 1,000 keys', 'ordered', 'handledRate'],
-  ['Delayed delivery', 'delayed', 'handledRate'],
+  ['Two replicas, 2 KB orders, validated, on disk', 'service-validated', 'handledRate'],
 ];
-
-const LABELS: Record<string, string> = {
-  ours: 'nestjs-redis-mq',
-  'ours-list': 'nestjs-redis-mq, List',
-  'ours-pubsub': 'nestjs-redis-mq, Pub/Sub',
-  bullmq: 'BullMQ',
-  'nest-redis': 'Transport.REDIS',
-  'bare-loop': 'bare ioredis loop',
-};
 
 const WIDTH = 960;
 const COLUMNS = 2;
@@ -34,13 +27,14 @@ const GAP = 24;
 
 interface Panel {
   title: string;
-  bars: { subject: string; value: number }[];
+  bars: { subject: SubjectName; value: number }[];
 }
 
 function panelsFrom(rows: Rows): Panel[] {
   return PANELS.map(([title, caseName, metric]) => ({
     title,
-    bars: HEADLINE.find(({ name }) => name === caseName)!
+    bars: [...HEADLINE, ...TRAFFIC]
+      .find(({ name }) => name === caseName)!
       .subjects.flatMap((subject) => {
         const value = medianOf(rows[rowId(caseName, subject)], metric);
         return value === undefined ? [] : [{ subject, value }];

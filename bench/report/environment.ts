@@ -2,10 +2,18 @@ import { readFileSync } from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { deploy } from '../harness/deployment.js';
+import { rabbitMqVersion } from '../harness/rabbitmq.js';
 
 export type Environment = Record<string, string>;
 
 const BENCH = path.join(import.meta.dirname, '..');
+const PEERS = [
+  'bullmq',
+  '@nestjs/bullmq',
+  'bee-queue',
+  'groupmq',
+  '@nestjs-redis/streams-transporter',
+];
 
 function versions(folder: string, packages: string[]): string {
   return packages
@@ -26,6 +34,7 @@ export async function describeEnvironment(): Promise<Environment> {
     Hardware: `${cores}, ${memory}, ${os.type()} ${os.arch()}`,
     Server: server,
     Runtime: `Node ${process.versions.node}, ${versions(path.dirname(BENCH), ['@nestjs/microservices', 'ioredis'])}`,
-    Peers: versions(BENCH, ['bullmq', 'bee-queue', 'groupmq', '@nestjs-redis/streams-transporter']),
+    Peers: versions(BENCH, PEERS),
+    RabbitMQ: rabbitMqVersion() ?? 'not installed',
   };
 }

@@ -13,22 +13,27 @@ export function figure(value: number, metric: Metric): string {
   return number(value) + METRICS[metric].unit;
 }
 
+export function middle(row: Row | undefined, metric: Metric): string {
+  const value = medianOf(row, metric);
+  return value === undefined ? '' : figure(value, metric);
+}
+
 /** The median and, with several runs, their range. */
 export function cell(row: Row | undefined, metric: Metric): string {
   const values = valuesOf(row, metric);
   if (!values) return '';
   const [low, high] = extent(values).map(number);
   const spread = low === high ? '' : ` (${low}–${high})`;
-  return figure(medianOf(row, metric)!, metric) + spread;
+  return middle(row, metric) + spread;
 }
 
 /** The row's failure, or those of the metrics that it has, each with its label. */
-export function notes(row: Row, metrics: Metric[]): string {
+export function notes(row: Row, metrics: Metric[], show = cell): string {
   if (row.failure) return `FAILED: ${row.failure}`;
   return [
     ...metrics
       .filter((metric) => valuesOf(row, metric))
-      .map((metric) => `${METRICS[metric].label} ${cell(row, metric)}`),
+      .map((metric) => `${METRICS[metric].label} ${show(row, metric)}`),
     ...(row.scale === 1 ? [] : [`at scale ${row.scale}`]),
   ].join('; ');
 }

@@ -24,7 +24,7 @@ export async function loadPublished(): Promise<Published> {
   if (!isDeepStrictEqual(published.environment, environment)) {
     throw new Error(
       'bench/results.json was measured on other hardware or versions, so its rows cannot be ' +
-        'compared with new ones. Delete it and run both suites again.',
+        'compared with new ones. Delete it and run all suites again.',
     );
   }
   return published;

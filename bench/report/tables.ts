@@ -1,66 +1,28 @@
 import { rowId } from '../case.js';
-import type { Metric } from '../metrics.js';
-import { HEADLINE } from '../suites/headline.js';
+import { type Metric, METRICS } from '../metrics.js';
+import { GROWTH } from '../suites/growth.js';
 import { WIDE, type WideCase } from '../suites/wide.js';
-import { cell, notes, number, table } from './format.js';
-import { goalsTable } from './goals-table.js';
+import { comparisonTable } from './comparison.js';
+import { middle, notes, number, table } from './format.js';
 import { medianOf, type Row, type Rows } from './results.js';
 
-const HEADLINE_NOTES: Metric[] = [
-  'p50Ms',
-  'p99Ms',
-  'earliestMs',
-  'bytesPerMessage',
-  'commandRate',
-  'cpuPercent',
-];
-const WIDE_NOTES: Metric[] = [
-  'firstTenthRate',
-  'lastTenthRate',
-  'firstTenthRssMb',
-  'lastTenthRssMb',
-  'recoveryMs',
-];
-
-function headlineTable(rows: Rows): string {
-  const lines = HEADLINE.flatMap(({ name, title, subjects }) =>
-    subjects
-      .filter((subject) => rows[rowId(name, subject)])
-      .map((subject, index) => {
-        const row = rows[rowId(name, subject)]!;
-        return [
-          index === 0 ? `${title} (\`${name}\`)` : '',
-          subject,
-          cell(row, 'emitRate'),
-          cell(row, 'handledRate'),
-          notes(row, HEADLINE_NOTES),
-        ];
-      }),
-  );
-  return table(['Case', 'Subject', 'Emitted', 'Handled', 'Other figures'], lines);
-}
+const WIDE_NOTES: Metric[] = ['firstTenthRate', 'lastTenthRate', 'recoveryMs'];
+const GROWTH_FIGURES: Metric[] = ['redisMicros', 'scriptsPerMessage', 'commandsPerMonth'];
 
 function wideLine({ name, title, baseline, subjects }: WideCase, row: Row, rows: Rows): string[] {
-  function againstPlain(metric: Metric): string {
-    const [value, plain] = [row, rows[rowId(baseline, 'ours')]].map((of) => medianOf(of, metric));
-    return value && plain && name !== baseline ? `${number(value / plain)}×` : '';
-  }
+  const [rate, plain] = [row, rows[rowId(baseline, 'ours')]].map((of) =>
+    medianOf(of, 'handledRate'),
+  );
   const peerNotes = subjects.slice(1).flatMap((peer) => {
     const peerRow = rows[rowId(name, peer)];
-    return peerRow ? [`${peer}: ${notes(peerRow, ['emitRate', 'handledRate'])}`] : [];
+    return peerRow ? [`${peer}: ${notes(peerRow, ['emitRate', 'handledRate'], middle)}`] : [];
   });
-  const slowest = row.slowestCommand
-    ? `${cell(row, 'slowestCommandMs')} ${row.slowestCommand}`
-    : 'under 1 ms';
   return [
-    `${title} (\`${name}\`)`,
-    cell(row, 'emitRate'),
-    againstPlain('emitRate'),
-    cell(row, 'handledRate'),
-    againstPlain('handledRate'),
-    row.failure ? '' : slowest,
-    cell(row, 'peakRssMb'),
-    [notes(row, WIDE_NOTES), ...peerNotes].filter(Boolean).join('; '),
+    title,
+    middle(row, 'emitRate'),
+    middle(row, 'handledRate'),
+    rate && plain && name !== baseline ? `${number(rate / plain)}×` : '',
+    [notes(row, WIDE_NOTES, middle), ...peerNotes].filter(Boolean).join('; '),
   ];
 }
 
@@ -69,13 +31,29 @@ function wideTable(rows: Rows): string {
     const row = rows[rowId(wideCase.name, wideCase.subjects[0]!)];
     return row ? [wideLine(wideCase, row, rows)] : [];
   });
+  return table(['Case', 'Emitted', 'Handled', 'Of plain', 'Notes'], lines);
+}
+
+function growthTable(rows: Rows): string {
+  const lines = GROWTH.flatMap(({ name, title, subjects }) => {
+    const row = rows[rowId(name, subjects[0]!)];
+    return row ? [[title, ...GROWTH_FIGURES.map((metric) => middle(row, metric))]] : [];
+  });
   return table(
-    ['Case', 'Emitted', 'Of plain', 'Handled', 'Of plain', 'Longest command', 'Peak RSS', 'Notes'],
+    ['Case', 'Redis time per message', 'Scripts per message', 'Commands a month'],
     lines,
   );
 }
 
+/** Every figure of every row, each with the range of its runs. */
+export function details(rows: Rows): string {
+  const metrics = Object.keys(METRICS) as Metric[];
+  return Object.entries(rows)
+    .map(([id, row]) => `${id}: ${[notes(row, metrics), row.slowestCommand].join(' ')}`)
+    .join('\n');
+}
+
 /** Each table under the name of its marker in the docs. */
 export function tables(rows: Rows): Record<string, string> {
-  return { headline: headlineTable(rows), goals: goalsTable(rows), wide: wideTable(rows) };
+  return { comparison: comparisonTable(rows), growth: growthTable(rows), wide: wideTable(rows) };
 }

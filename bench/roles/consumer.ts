@@ -73,14 +73,27 @@ const api = {
     throwOnFault();
   },
 
-  /** Waits until every expected message is handled and acknowledged. */
-  async finished(): Promise<Consumed> {
-    await api.arrived();
+  handled: (): number => tally.handled,
+
+  /** For each message, how often this process has handled it. */
+  seen(): Uint8Array {
+    throwOnFault();
+    return tally.seen;
+  },
+
+  /** Returns when all that was handed out had been acknowledged. */
+  async settled(): Promise<number> {
     const deadlineMs = nowMs() + STALL_MS;
     while (!(await consumer.isSettled(probe!))) {
       if (nowMs() > deadlineMs) throw new Error('Handled messages were never acknowledged');
     }
-    const endedAtMs = nowMs();
+    return nowMs();
+  },
+
+  /** Waits until every expected message is handled and acknowledged. */
+  async finished(): Promise<Consumed> {
+    await api.arrived();
+    const endedAtMs = await api.settled();
     throwOnFault();
     const { handled, firstAtMs, tenths, latenciesMs } = tally;
     peakRssBytes = Math.max(peakRssBytes, ...tenths.map(({ rssBytes }) => rssBytes));

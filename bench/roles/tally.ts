@@ -13,11 +13,11 @@ export class Tally {
   readonly latenciesMs: number[] = [];
   /** Taken as each tenth of the messages is completed. */
   readonly tenths: Checkpoint[] = [];
+  readonly seen: Uint8Array;
   handled = 0;
   firstAtMs = Infinity;
   fault: string | undefined;
 
-  private readonly seen: Uint8Array;
   private readonly lastSeqByKey: Int32Array | undefined;
   private nextTenth: number;
   private finish!: () => void;

@@ -1,7 +1,7 @@
 import { Redis } from 'ioredis';
 import type { Message } from '../message.js';
-import type { Setup } from '../scenario.js';
-import { nothingPending, type Producer, type Subject } from './subject.js';
+import { patternsOf, type Setup } from '../scenario.js';
+import { nothingPending, type Producer, queueFor, type Subject } from './subject.js';
 
 type ReadReply = [stream: string, entries: [id: string, fields: [string, string]][]][] | null;
 
@@ -38,35 +38,44 @@ function requester(redis: Redis, { host, port, queue }: Setup): Producer {
 /** The limit: what ioredis can do with no Nest, no leases and no handling of faults. */
 export const bareLoop: Subject = {
   async producer(setup) {
-    const { host, port, queue, requests } = setup;
+    const { host, port, requests } = setup;
+    const streams = patternsOf(setup);
     const redis = new Redis({ host, port, enableAutoPipelining: true });
     if (requests) return requester(redis, setup);
     return {
-      call: (message) => redis.xadd(queue, '*', 'data', JSON.stringify(message)),
+      call: (message) =>
+        redis.xadd(queueFor(streams, message), '*', 'data', JSON.stringify(message)),
       close: () => redis.quit(),
     };
   },
 
-  async consumer({ host, port, queue, requests }, onMessage) {
+  async consumer(setup, onMessage) {
+    const { host, port, requests } = setup;
+    const streams = patternsOf(setup);
+    const from = ['STREAMS', ...streams, ...streams.map(() => '>')];
     const reader = new Redis({ host, port, replyMapping: 'legacy' });
     const writer = reader.duplicate();
-    if (!(await reader.exists(queue))) await reader.xgroup('CREATE', queue, GROUP, 0, 'MKSTREAM');
+    for (const key of streams) {
+      if (!(await reader.exists(key))) await reader.xgroup('CREATE', key, GROUP, 0, 'MKSTREAM');
+    }
     await writer.ping();
     let closed = false;
 
     function read(): Promise<ReadReply> {
       const options = ['COUNT', BATCH_SIZE, 'BLOCK', 0] as const;
-      const reply = reader.xreadgroup('GROUP', GROUP, 'bare', ...options, 'STREAMS', queue, '>');
+      const reply = reader.call('xreadgroup', 'GROUP', GROUP, 'bare', ...options, ...from);
       return reply as Promise<ReadReply>;
     }
 
     async function consume(): Promise<void> {
       for (let next = read(); ;) {
-        const entries = (await next)?.[0]?.[1] ?? [];
+        const found = (await next) ?? [];
         next = read();
-        const replies = entries.map(([, [, payload]]) => onMessage(JSON.parse(payload) as Message));
-        if (requests) void writer.lpush(inboxOf(queue), JSON.stringify(replies));
-        void writer.xack(queue, GROUP, ...entries.map(([id]) => id));
+        for (const [key, entries] of found) {
+          const replies = entries.map(([, [, text]]) => onMessage(JSON.parse(text) as Message));
+          if (requests) void writer.lpush(inboxOf(key), JSON.stringify(replies));
+          void writer.xack(key, GROUP, ...entries.map(([id]) => id));
+        }
       }
     }
 
@@ -76,7 +85,7 @@ export const bareLoop: Subject = {
           if (!closed) throw error;
         });
       },
-      isSettled: (redis) => nothingPending(redis, [queue], [GROUP]),
+      isSettled: (redis) => nothingPending(redis, streams, [GROUP]),
       async close() {
         closed = true;
         reader.disconnect();

@@ -2,7 +2,7 @@ import { Queue, Worker } from 'groupmq';
 import { Redis } from 'ioredis';
 import type { Message } from '../message.js';
 import type { Setup } from '../scenario.js';
-import { PEER_CONCURRENCY, type Subject } from './subject.js';
+import { concurrencyOfPeer, type Subject } from './subject.js';
 
 async function openQueue({ host, port, queue }: Setup): Promise<Queue<Message>> {
   const redis = new Redis({ host, port, lazyConnect: true });
@@ -27,7 +27,7 @@ export const groupmq: Subject = {
         // A worker starts reading as it is made.
         worker = new Worker<Message>({
           queue,
-          concurrency: PEER_CONCURRENCY,
+          concurrency: concurrencyOfPeer(setup),
           handler: async (job) => void onMessage(job.data),
         });
       },

@@ -14,7 +14,7 @@ import {
 import { lastValueFrom } from 'rxjs';
 import type { Message } from '../message.js';
 import { patternsOf, type Setup } from '../scenario.js';
-import type { Consumer, OnMessage, Producer } from './subject.js';
+import { type Consumer, type OnMessage, type Producer, queueFor } from './subject.js';
 
 export interface Route {
   pattern: string;
@@ -26,10 +26,10 @@ export interface Route {
   takesContext?: boolean;
 }
 
-const LOG_LEVELS: LogLevel[] = ['fatal', 'error', 'warn'];
+export const LOG_LEVELS: LogLevel[] = ['fatal', 'error', 'warn'];
 const CLIENT = 'CLIENT';
 
-class AppModule {}
+export class AppModule {}
 
 /** Decorators are applied by hand because the patterns are known only at run time. */
 function controllerFor(route: Route, { requests }: Setup): Type {
@@ -89,7 +89,7 @@ export async function nestProducer(
   const method = setup.requests ? 'send' : 'emit';
   return {
     call: (message) =>
-      lastValueFrom(client[method](patterns[message.seq % patterns.length], toPayload(message))),
+      lastValueFrom(client[method](queueFor(patterns, message), toPayload(message))),
     close: () => app.close(),
   };
 }

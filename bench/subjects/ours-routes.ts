@@ -1,12 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type RedisMqContext, RejectMessageException } from 'nestjs-redis-mq';
 import type { Message } from '../message.js';
-import { forwardedPattern, patternsOf, type Setup } from '../scenario.js';
+import { forwardedPattern, idlePatternsOf, patternsOf, type Setup } from '../scenario.js';
 import type { Route } from './nest-app.js';
 
 type Count = (message: Message) => number;
 
-function handlerFor(setup: Setup, count: Count): Pick<Route, 'handle' | 'takesContext'> {
+function handlerFor(
+  setup: Setup,
+  count: Count,
+  closing: Promise<void>,
+): Pick<Route, 'handle' | 'takesContext'> {
   const { handler, handlerMs, handlerOptions, flat } = setup;
   switch (handler) {
     case 'fail-once':
@@ -34,6 +38,9 @@ function handlerFor(setup: Setup, count: Count): Pick<Route, 'handle' | 'takesCo
       };
     }
   }
+  let toHold = setup.heldMessages ?? 0;
+  if (toHold > 0)
+    return { handle: (message: Message) => (toHold-- > 0 ? closing : count(message)) };
   if (handlerOptions?.batch) return { handle: (messages: Message[]) => messages.forEach(count) };
   if (handlerMs) return { handle: (message: Message) => sleep(handlerMs, message).then(count) };
   if (flat) {
@@ -45,13 +52,18 @@ function handlerFor(setup: Setup, count: Count): Pick<Route, 'handle' | 'takesCo
   return { handle: count };
 }
 
-export async function routesFor(setup: Setup, count: Count): Promise<Route[]> {
+export async function routesFor(
+  setup: Setup,
+  count: Count,
+  closing: Promise<void>,
+): Promise<Route[]> {
   const shared = {
-    ...handlerFor(setup, count),
+    ...handlerFor(setup, count, closing),
     ...(setup.validated && (await import('./validation.js')).validation),
     extras: { ...setup.handlerOptions, ...(setup.orderedKeys && { ordered: { by: 'userId' } }) },
   };
-  const routes: Route[] = patternsOf(setup).map((pattern) => ({ pattern, ...shared }));
+  const patterns = [...patternsOf(setup), ...idlePatternsOf(setup)];
+  const routes: Route[] = patterns.map((pattern) => ({ pattern, ...shared }));
   if (setup.handler === 'forward') routes.push({ pattern: forwardedPattern(setup), handle: count });
   return routes;
 }

@@ -35,10 +35,12 @@ function recordFactory({ delayMs, copies, flat }: Setup): (message: Message) => 
 
 async function isSettled(mode: Mode, setup: Setup, redis: Redis | Cluster): Promise<boolean> {
   if (mode === 'pubsub') return true;
-  if (mode === 'list' || setup.orderedKeys) {
-    // These messages stand in lists until they are finished, and Redis removes an empty list.
-    const [, lists] = await redis.scan(0, 'COUNT', 1_000_000, 'TYPE', 'list');
-    return lists.every((key) => key.includes('mq:inbox:'));
+  if (mode === 'list' || setup.orderedKeys || setup.handler === 'fail-once') {
+    // These messages stand in a consumer's own hashes until they are finished.
+    const [, keys] = await redis.scan(0, 'COUNT', 1_000_000, 'TYPE', 'hash');
+    const holdings = keys.filter((key) => /:(held|elements):/.test(key));
+    const sizes = await Promise.all(holdings.map((key) => redis.hlen(key)));
+    return sizes.reduce((sum, size) => sum + size, 0) <= (setup.heldMessages ?? 0);
   }
   const forwarded = setup.handler === 'forward' ? [forwardedPattern(setup)] : [];
   return nothingPending(redis, [...patternsOf(setup), ...forwarded], groupsOf(setup));
@@ -54,19 +56,23 @@ export function ours(mode: Mode): Subject {
       ),
 
     async consumer(setup, onMessage) {
+      let beginClosing!: () => void;
+      const closing = new Promise<void>((resolve) => (beginClosing = resolve));
       const apps = await Promise.all(
-        groupsOf(setup).map(async (group, groupIndex) =>
-          createMicroservice(
-            setup,
-            { strategy: new RedisMqServer({ ...(await optionsFor(mode, setup)), group }) },
-            await routesFor(setup, (message) => onMessage(message, groupIndex)),
+        groupsOf(setup).flatMap((group, groupIndex) =>
+          Array.from({ length: setup.servers ?? 1 }, async () =>
+            createMicroservice(
+              setup,
+              { strategy: new RedisMqServer({ ...(await optionsFor(mode, setup)), group }) },
+              await routesFor(setup, (message) => onMessage(message, groupIndex), closing),
+            ),
           ),
         ),
       );
       return {
         start: () => Promise.all(apps.map((app) => app.listen())),
         isSettled: (redis) => isSettled(mode, setup, redis),
-        close: () => Promise.all(apps.map((app) => app.close())),
+        close: () => (beginClosing(), Promise.all(apps.map((app) => app.close()))),
       };
     },
   };

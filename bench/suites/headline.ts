@@ -1,7 +1,6 @@
 import type { Case } from '../case.js';
 import { backlog, bulkBacklog } from '../workloads/backlog.js';
-import { idle } from '../workloads/idle.js';
-import { latencyAt, roundTrip, together } from '../workloads/live.js';
+import { roundTrip, steady, together } from '../workloads/live.js';
 
 export const HEADLINE: Case[] = [
   {
@@ -30,27 +29,21 @@ export const HEADLINE: Case[] = [
     name: 'together',
     title: 'Producer and consumer together',
     workload: together,
-    subjects: ['ours', 'bullmq', 'bee-queue', 'streams-transporter', 'ours-pubsub', 'nest-redis'],
+    subjects: ['ours', 'bullmq', 'bee-queue', 'ours-pubsub', 'nest-redis'],
   },
   {
     name: 'send',
     title: 'Requests, 256 in flight',
     workload: together,
-    subjects: ['ours', 'nest-redis', 'bullmq', 'streams-transporter'],
+    subjects: ['ours', 'nest-redis', 'bullmq', 'bee-queue'],
     scenario: { requests: true },
   },
   {
     name: 'send-one',
     title: 'Requests, one at a time',
     workload: roundTrip,
-    subjects: ['ours', 'nest-redis', 'bullmq', 'streams-transporter', 'bare-loop'],
+    subjects: ['ours', 'nest-redis', 'bullmq', 'bee-queue', 'bare-loop'],
     scenario: { requests: true },
-  },
-  {
-    name: 'latency',
-    title: 'Emit to handler at 1,000/s',
-    workload: latencyAt(1000),
-    subjects: ['ours', 'bullmq'],
   },
   {
     name: 'ordered',
@@ -74,22 +67,14 @@ export const HEADLINE: Case[] = [
     title: 'Delayed backlog',
     rehearse: true,
     workload: backlog,
-    subjects: ['ours', 'bullmq'],
+    subjects: ['ours', 'bullmq', 'bee-queue'],
     scenario: { delayMs: 250 },
   },
   {
     name: 'lateness',
     title: 'Lateness of delayed messages at 100/s',
-    workload: latencyAt(100),
-    subjects: ['ours'],
+    workload: steady(100),
+    subjects: ['ours', 'bullmq', 'bee-queue'],
     scenario: { delayMs: 250 },
-  },
-  {
-    name: 'idle',
-    title: 'Idle server, 50 patterns',
-    workload: idle,
-    subjects: ['ours'],
-    scenario: { patterns: 50 },
-    runsAtOnce: true,
   },
 ];

@@ -32,31 +32,19 @@ const withPeer: Partial<WideCase> = { subjects: ['ours', 'bee-queue'] };
 // prettier-ignore
 export const WIDE: WideCase[] = [
   vary('plain', 'Plain: emit a backlog, then drain it', {}),
-  vary('list', 'List', {}, { subjects: ['ours-list'] }),
 
-  vary('retry-storm', 'Every message fails once, retried after 10 ms', { handler: 'fail-once', handlerOptions: { retry: { initialMs: 10, maxMs: 10 } } }),
   vary('dead-letters', 'Every message becomes a dead letter', { handler: 'reject' }),
   vary('replay', 'Replay of dead letters', {}, { workload: replay, messages: 50_000 }),
   vary('reclaim', 'Reclaim after SIGKILL', {}, { workload: reclaim, messages: 20_000 }),
-  vary('delay', 'Delayed', { delayMs: 250 }),
   vary('dedupe', 'Every id emitted twice', { copies: 2 }),
-  vary('idempotence', 'Idempotent', { handlerOptions: { idempotent: true } }),
-  vary('order', 'Ordered, 1,000 keys', { orderedKeys: 1000 }),
   vary('rate-limit-loose', 'Rate limit that is never reached', { handlerOptions: { rateLimit: { max: 1_000_000, perMs: 1000 } } }),
   vary('rate-limit-tight', 'Rate limit of 2,000 in 100 ms', { handlerOptions: { rateLimit: { max: 2000, perMs: 100 } } }, { messages: 50_000 }),
   vary('batch', 'Batches of 100', { handlerOptions: { batch: { size: 100, waitMs: 10 } } }),
   vary('forward', 'Forwarded to a second handler', { handler: 'forward' }),
   vary('flat', 'Flat entries', { flat: true }),
 
-  vary('payload-100b', 'Payload of 100 B', { payloadBytes: 100 }),
-  vary('payload-10kb', 'Payload of 10 KB', { payloadBytes: 10_000 }, { ...withPeer, messages: 30_000 }),
   vary('payload-1mb', 'Payload of 1 MB', { payloadBytes: 1_000_000 }, { ...withPeer, messages: 500, warmUpMessages: 10 }),
-  vary('patterns-200', '200 patterns', { patterns: 200 }),
   vary('groups-5', '5 groups in one process, all deliveries counted', { groups: 5 }),
-
-  vary('handler-1ms', 'Handler takes 1 ms', { handlerMs: 1 }),
-  vary('handler-50ms', 'Handler takes 50 ms', { handlerMs: 50 }, { messages: 1600, warmUpMessages: 64 }),
-  vary('validated', 'ValidationPipe and an interceptor', { validated: true }),
   vary('traced', 'OpenTelemetry, every message traced', { traced: true }),
 
   vary('aof-everysec', 'AOF, everysec', { redis: 'aof-everysec' }),
@@ -64,7 +52,6 @@ export const WIDE: WideCase[] = [
   vary('cluster', 'Cluster', { redis: 'cluster' }),
   vary('network-1ms', 'Network delay of 1 ms each way', { redis: 'distant' }, withPeer),
 
-  vary('backlog-100k', 'Backlog of 100,000', {}, { workload: deepBacklog, messages: 100_000 }),
   vary('backlog-1m', 'Backlog of 1,000,000', {}, { workload: deepBacklog, messages: 1_000_000 }),
 
   vary('plain-together', 'Plain: producer and consumer together', {}, live),

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { startMeter } from '../harness/meter.js';
 import { CALLS_IN_FLIGHT, type Rig } from '../harness/rig.js';
 import { type Figures, perSecond } from '../metrics.js';
 import type { Consumed } from '../roles/consumer.js';
 
-type Drained = Consumed & { startedAtMs: number };
+type Drained = Consumed & { startedAtMs: number; costs: Figures };
 
 const FILL_AND_DRAIN_MS = 3000;
 
@@ -24,30 +25,40 @@ export async function fill(rig: Rig, count: number, inBulk = false): Promise<Fig
 
   const bytesBefore = await redis.dataBytes();
   await producer.open(setup);
-  const produced = await (inBulk ? producer.bulk(count) : producer.single(count, CALLS_IN_FLIGHT));
+  const { callsInFlight = CALLS_IN_FLIGHT } = setup;
+  const emitCostsOf = await startMeter(rig);
+  const produced = await (inBulk ? producer.bulk(count) : producer.single(count, callsInFlight));
+  const { producerMicros } = await emitCostsOf(count);
   await producer.close();
   return {
     messages: count,
+    producerMicros,
     emitRate: perSecond(produced.calls, produced.startedAtMs, produced.endedAtMs),
     bytesPerMessage: ((await redis.dataBytes()) - bytesBefore) / count,
   };
 }
 
-async function drain({ consumer, setup }: Rig, count: number): Promise<Drained> {
+async function drain(rig: Rig, count: number): Promise<Drained> {
+  const { consumer, setup } = rig;
   await consumer.open(setup);
   await consumer.expect(count);
   if (setup.delayMs) await sleep(setup.delayMs);
+  const costsOf = await startMeter(rig);
   const startedAtMs = await consumer.start();
   const consumed = await consumer.finished();
+  const { consumerMicros, redisMicros } = await costsOf(count);
   await consumer.close();
-  return { ...consumed, startedAtMs };
+  return { ...consumed, startedAtMs, costs: { consumerMicros, redisMicros } };
 }
 
 async function fillAndDrain(rig: Rig, inBulk: boolean): Promise<[Figures, Drained]> {
   const count = rig.messagesFor(FILL_AND_DRAIN_MS);
   const filled = await fill(rig, count, inBulk);
   const drained = await drain(rig, count);
-  return [{ ...filled, ...consumerFigures(drained, drained.startedAtMs) }, drained];
+  return [
+    { ...filled, ...drained.costs, ...consumerFigures(drained, drained.startedAtMs) },
+    drained,
+  ];
 }
 
 /** Times the emits that build a backlog, weighs it, and times its drain. */
