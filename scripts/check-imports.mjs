@@ -46,7 +46,7 @@ function requiresOf(file, mode) {
   const code = read(file).replace(/^[ \t]*--.*/gm, '');
   for (const { 1: name, index } of code.matchAll(/\brequire(?:\('([^']+)'\)|\s*[('"[])/g)) {
     // The list of hooks is handed to the linker, so the file depends on no feature.
-    if (name === 'features') continue;
+    if (name === 'features' || name === 'watched') continue;
     const report = (message) =>
       problems.add(`lib/${file}:${code.slice(0, index).split('\n').length}: ${message}`);
     if (name === undefined) {

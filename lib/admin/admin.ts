@@ -123,7 +123,8 @@ export abstract class Admin {
 
   /** @internal Redis's clock. */
   now(): Promise<number> {
-    return this.store.step(() => Promise.resolve(this.store.connections.now()));
+    const { connections } = this.store;
+    return this.store.step(() => connections.freshenClock('').then(() => connections.now()));
   }
 
   /** Closes its connections. Later calls are refused. */

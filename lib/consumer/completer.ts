@@ -1,13 +1,11 @@
 import type { Change, Completions, Holdings, Queue, Verdict } from '../core/queue.js';
-import { Alarm } from '../core/timing.js';
 import type { HeldJobs, VerdictWriter } from './held-jobs.js';
 import type { CompletionHooks } from './hooks.js';
 import type { Job } from './job.js';
 import { addNames, Lost, Unwritten } from './unwritten.js';
 import type { Page } from './unwritten.js';
 
-/** In a steady trickle, ACKs gather for this long rather than each taking a round trip. */
-const ACK_GAP_MS = 5;
+/** Fewer ACKs than this gather, if nothing waits for them. */
 const TRICKLE_ACKS = 200;
 
 /** Gathers verdicts, says when they are due, and keeps them until Redis has confirmed them. */
@@ -19,12 +17,8 @@ export class Completer implements VerdictWriter {
   /** The refs of the changes that were dropped from it. */
   private readonly dropped: string[] = [];
   private acksOnWire = 0;
-  private writtenAt = 0;
-  private readonly alarm: Alarm;
 
-  constructor(private readonly onChange: () => void) {
-    this.alarm = new Alarm(onChange);
-  }
+  constructor(private readonly onChange: () => void) {}
 
   get hasAcks(): boolean {
     return this.unwritten.ackCount > 0;
@@ -76,14 +70,11 @@ export class Completer implements VerdictWriter {
     return new Promise((resolve) => this.unwritten.afterWrite(resolve));
   }
 
-  /** If not yet, `onChange` is called when it is. */
-  isDue(mayGather: boolean): boolean {
+  /** `haveGathered` is asked if only a few ACKs wait. */
+  isDue(haveGathered: () => boolean): boolean {
     if (this.isEmpty) return false;
     const { isAwaited, ackCount } = this.unwritten;
-    if (!mayGather || isAwaited || ackCount >= TRICKLE_ACKS) return true;
-    const leftMs = this.writtenAt + ACK_GAP_MS - performance.now();
-    if (leftMs > 0) this.alarm.within(leftMs);
-    return leftMs <= 0;
+    return isAwaited || ackCount >= TRICKLE_ACKS || haveGathered();
   }
 
   /** All that Redis should have under this consumer's name. */
@@ -115,7 +106,6 @@ export class Completer implements VerdictWriter {
 
   /** What the next exchange is to write: the same as the last one, unless that was confirmed. */
   nextPage(): Completions {
-    this.writtenAt = performance.now();
     if (this.page) return this.page;
     const extras = {};
     for (const hooks of this.hooks) Object.assign(extras, hooks.take());
@@ -132,7 +122,6 @@ export class Completer implements VerdictWriter {
 
   async sendAcks(acknowledge: NonNullable<Queue['acknowledge']>): Promise<void> {
     const refs = this.unwritten.takeAcks();
-    this.writtenAt = performance.now();
     this.acksOnWire += refs.length;
     try {
       await acknowledge(refs);
@@ -142,9 +131,5 @@ export class Completer implements VerdictWriter {
     } finally {
       this.acksOnWire -= refs.length;
     }
-  }
-
-  close(): void {
-    this.alarm.clear();
   }
 }

@@ -7,6 +7,8 @@ import type { Origin } from '../core/queue.js';
 import type { QueueSettings } from '../core/settings.js';
 import { waitAtMost } from '../core/timing.js';
 import type { Producer } from '../producer/producer.js';
+import { AckPulse } from './ack-pulse.js';
+import { Cohorts } from './cohorts.js';
 import { FeedSubscription } from './feed-subscription.js';
 import type { QueuePlan, Thrown } from './hooks.js';
 import type { Handler, Now } from './job.js';
@@ -60,6 +62,8 @@ export class Consumer {
       executors: [],
       busy: new Set(),
       peers: this.peers,
+      acks: new AckPulse(),
+      cohorts: new Cohorts(),
       onShortOfMemory: () => this.trimEverywhere(),
     };
   }
@@ -133,6 +137,7 @@ export class Consumer {
       Promise.allSettled(all.map((one) => one.leave())),
     );
     for (const subscription of all) subscription.close();
+    this.surroundings.acks.close();
     await this.producer.close(0);
     await this.broker.close();
   }

@@ -207,7 +207,8 @@ export class Executor implements ExecutorControls {
   ): Verdict {
     if (outcome.kind === 'later') return interrupted(job, outcome.cause, outcome.delayMs);
     const { kind, error, isOfAll = false } = outcome;
-    const failure = { error, isOwn: ranAlone || isOfAll, jitter, isClosing: this.isClosing };
+    const isClosing = this.isClosing && job.task?.timedOutWhileOpen !== true;
+    const failure = { error, isOwn: ranAlone || isOfAll, jitter, isClosing };
     return (
       (kind === 'failure' ? this.hooks.onFailure(job, failure) : undefined) ?? failed(job, error)
     );
@@ -225,6 +226,7 @@ export class Executor implements ExecutorControls {
   /** A promise cannot be stopped, so an exclusive job stays held until its handler returns, or a lease passes. */
   private timeOut(task: Task): void {
     const { timeoutMs = 0, isExclusive, leaseMs } = this.settings;
+    task.timedOutWhileOpen = !this.isClosing;
     if (isExclusive && task.stopper) {
       for (const job of task.jobs) this.held.setAside(job);
       task.overrun = waitAtMost(leaseMs, task.stopper.whenReturned(), 'unref');

@@ -85,6 +85,8 @@ export class Task {
   stopper: Stopper | undefined = undefined;
   /** The outcome of a task that was stopped does not count before this. */
   overrun: Promise<void> | undefined = undefined;
+  /** It failed before the server began to close, though its outcome may count only after that. */
+  timedOutWhileOpen = false;
   timer: NodeJS.Timeout | undefined = undefined;
   hasEnded = false;
   private ending: { promise: Promise<void>; resolve: () => void } | undefined = undefined;

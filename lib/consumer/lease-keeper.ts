@@ -1,12 +1,13 @@
 import type { Holdings, Queue, UpkeepReport } from '../core/queue.js';
 import type { QueueSettings } from '../core/settings.js';
 import { Alarm } from '../core/timing.js';
+import type { Cohort } from './cohorts.js';
 
 const BUSY_MS = 1000;
 const CONTESTED_MS = 3000;
 const QUIET_TRIM_MS = 300_000;
-/** A read that failed here may stay blocked in Redis for a while, and be given messages. */
-const LINGERING_READ_MS = 5000;
+/** A read that failed here may stay blocked in Redis, and be given messages: for long, if it was idle. */
+const ORPHAN_CHECKS_MS = [0, 5000, 15_000, 31_000];
 
 export interface UpkeepOccasion {
   held: Holdings;
@@ -22,7 +23,8 @@ export class LeaseKeeper {
   /** Past this time another consumer may have the held jobs. */
   private endsAt = 0;
   private hasTraffic = true;
-  private wasQuiet = false;
+  /** The upkeep that is due has no other reason than that a lease has passed. */
+  private isRoutine = false;
   private trimmedAt = -Infinity;
   private absent: string[] = [];
   /** The times at which to look for orphans: messages that reached our name in Redis, but not us. */
@@ -33,7 +35,8 @@ export class LeaseKeeper {
 
   constructor(
     private readonly settings: QueueSettings,
-    onDue: () => void,
+    private readonly cohort: Cohort,
+    private readonly onDue: () => void,
   ) {
     this.busyMs = Math.min(BUSY_MS, settings.leaseMs / 3);
     this.alarm = new Alarm(() => {
@@ -41,6 +44,12 @@ export class LeaseKeeper {
       onDue();
     });
   }
+
+  private readonly onCohortDue = (): void => {
+    this.isRoutine = !this.isDue;
+    this.isDue = true;
+    this.onDue();
+  };
 
   get wantsOrphanCheck(): boolean {
     return this.orphanChecks.length > 0 && (this.orphanChecks[0] as number) <= performance.now();
@@ -66,7 +75,7 @@ export class LeaseKeeper {
 
   checkForOrphans(): void {
     const now = performance.now();
-    this.orphanChecks = [now, now + LINGERING_READ_MS];
+    this.orphanChecks = ORPHAN_CHECKS_MS.map((afterMs) => now + afterMs);
     this.isDue = true;
     // What was known of the peers is out of date; any that are still dead will be found again.
     this.absent = [];
@@ -89,14 +98,17 @@ export class LeaseKeeper {
     const trimGapMs = Math.min(this.settings.retention.maxAgeMs, QUIET_TRIM_MS);
     const trim = this.hasTraffic || askedAt - this.trimmedAt >= trimGapMs;
     const absent = [...this.absent];
-    this.isDue = false;
+    const isRoutine = this.isRoutine && !this.hasTraffic && !releaseOrphans;
+    this.isDue = this.isRoutine = false;
     this.alarm.clear();
+    this.cohort.leave(this.onCohortDue);
     const report = await queue.upkeep({
       held,
       isStalled,
       releaseOrphans,
       absent,
       trim,
+      isRoutine,
       leave: false,
     });
     if (this.isClosed) return;
@@ -122,6 +134,7 @@ export class LeaseKeeper {
       absent: [],
       trim: true,
       isStalled: false,
+      isRoutine: false,
       leave: true,
     };
     while ((await queue.upkeep(request)).isUnfinished);
@@ -130,18 +143,17 @@ export class LeaseKeeper {
   close(): void {
     this.isClosed = true;
     this.alarm.clear();
+    this.cohort.leave(this.onCohortDue);
   }
 
   private planNext(report: UpkeepReport, isHolding: boolean): void {
     const { leaseMs, retention } = this.settings;
-    // With nothing held by anyone, no lease can run out sooner than a whole lease from now. The first
-    // such gap is cut at random, so that many patterns do not all come due together.
-    const quietMs = leaseMs * (this.wasQuiet ? 1 : 0.1 + 0.9 * Math.random());
-    this.wasQuiet = !isHolding;
+    // With nothing held by anyone, no lease can run out sooner than a whole lease from now.
+    if (!isHolding) this.cohort.join(this.onCohortDue);
     this.hasTraffic = isHolding;
     this.alarm.within(
       Math.min(
-        isHolding ? this.busyMs : quietMs,
+        isHolding ? this.busyMs : Infinity,
         report.isContested ? Math.min(CONTESTED_MS, leaseMs / 3) : Infinity,
         Math.max(retention.maxAgeMs, BUSY_MS),
         Math.max((this.orphanChecks[0] ?? Infinity) - performance.now(), this.busyMs),

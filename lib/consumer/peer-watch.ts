@@ -2,6 +2,11 @@ import type { Broker } from '../core/mode.js';
 import { Alarm, ignore } from '../core/timing.js';
 
 const POLL_MS = 500;
+/** While no peer holds a message, nothing waits for its death to be noticed. */
+const IDLE_POLL_MS = 5000;
+/** A process that holds messages says so this often, and is believed for several times as long. */
+const BUSY_GAP_MS = 2000;
+const BUSY_FOR_MS = 10_000;
 /**
  * Counted in polls rather than time, so that our own stall or outage never makes a peer look dead.
  * It is several times what a live peer needs to reconnect.
@@ -16,6 +21,8 @@ export class PeerWatch {
   private readonly misses = new Map<string, number>();
   private readonly alarm = new Alarm(() => void this.poll());
   private state: 'idle' | 'polling' | 'closed' = 'idle';
+  private busyUntil = -Infinity;
+  private saidBusyAt = -Infinity;
 
   constructor(
     private readonly broker: Broker,
@@ -28,12 +35,28 @@ export class PeerWatch {
       if (this.broker.canWatch(consumer) && !this.misses.has(consumer))
         this.misses.set(consumer, 0);
     }
-    if (this.state === 'idle' && this.misses.size > 0) this.alarm.within(POLL_MS);
+    if (this.state !== 'idle' || this.misses.size === 0) return;
+    const isUrgent = performance.now() < this.busyUntil || [...this.misses.values()].some(Boolean);
+    this.alarm.within(isUrgent ? POLL_MS : IDLE_POLL_MS);
+  }
+
+  /** A peer may hold messages. */
+  noteBusy(): void {
+    this.busyUntil = performance.now() + BUSY_FOR_MS;
+    this.watch([]);
+  }
+
+  /** For whenever this process holds messages. Returns whether it is time to say so. */
+  shouldSayBusy(now: number): boolean {
+    if (this.misses.size === 0 || now - this.saidBusyAt < BUSY_GAP_MS) return false;
+    this.saidBusyAt = now;
+    return true;
   }
 
   /** Until a peer is seen again, only its lease says whether it lives. */
   noteGap(): void {
     for (const consumer of this.misses.keys()) this.misses.set(consumer, -POLLS_AFTER_GAP);
+    this.noteBusy();
   }
 
   close(): void {

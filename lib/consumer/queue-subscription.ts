@@ -39,6 +39,9 @@ export class QueueSubscription implements Subscription {
   private readonly backoff = new Backoff();
   /** Set while it backs off after a failure. */
   private readonly rest = new Alarm(() => this.step());
+  private readonly stepNow = (): void => this.step();
+  private readonly haveAcksGathered = (): boolean =>
+    this.phase !== 'reading' || this.around.acks.admits(this.stepNow);
   private readonly drained = new Condition(() => this.executor.isIdle && !this.fetcher.isWaiting);
   private readonly written = new Condition(() => !this.script && !this.hasUnwrittenVerdicts);
 
@@ -54,7 +57,7 @@ export class QueueSubscription implements Subscription {
     this.parts = parts;
     this.reporter = new Reporter(reporting, settings);
     this.fetcher = new Fetcher(settings.concurrency, () => this.stepSoon());
-    this.leases = new LeaseKeeper(settings, () => this.step());
+    this.leases = new LeaseKeeper(settings, around.cohorts.assign(settings.leaseMs), this.stepNow);
     const executor = (this.executor = new Executor({
       ...{ settings, handler, held, reporter: this.reporter },
       now: (deadline) => broker.now(settings.pattern, deadline),
@@ -114,7 +117,7 @@ export class QueueSubscription implements Subscription {
 
   close(): void {
     this.phase = 'closed';
-    for (const stage of [this.fetcher, this.completer, this.leases]) stage.close();
+    for (const stage of [this.fetcher, this.leases]) stage.close();
     this.rest.clear();
   }
 
@@ -122,6 +125,7 @@ export class QueueSubscription implements Subscription {
     if (this.phase === 'closed') return;
     if (notice.kind === 'due') this.fetcher.lookAgain(notice.inMs);
     if (notice.kind === 'joined') this.around.peers.watch([notice.consumer]);
+    if (notice.kind === 'busy') this.around.peers.noteBusy();
     if (notice.kind === 'cancel') this.executor.cancel(notice.requestId);
     if (notice.kind === 'gap') this.around.peers.noteGap();
     if (notice.kind === 'check' || notice.kind === 'gap') {
@@ -199,7 +203,7 @@ export class QueueSubscription implements Subscription {
       isUpkeepDue: leases.isDue,
       wantsOrphanCheck: leases.wantsOrphanCheck,
       hasUnconfirmedPage: completer.hasUnconfirmedPage,
-      areVerdictsDue: completer.isDue(this.phase === 'reading'),
+      areVerdictsDue: completer.isDue(this.haveAcksGathered),
       hasPlainAcks: completer.hasAcks && this.queue.acknowledge !== undefined,
       needsScript: completer.needsScript,
     });
@@ -251,11 +255,16 @@ export class QueueSubscription implements Subscription {
     this.readAhead(fetched);
     if (this.phase === 'closed') return;
     if (fetched.count > 0) {
+      this.sayBusy();
       this.leases.noteDelivery(askedAt, this.held.size === 0);
       this.held.add(fetched.deliveries(), performance.now());
     }
     if (this.fetcher.isPaused || this.phase === 'draining') this.held.handBack();
     this.executor.startMore();
+  }
+
+  private sayBusy(): void {
+    if (this.around.peers.shouldSayBusy(performance.now())) this.queue.sayBusy();
   }
 
   private handBackStale(): void {
@@ -299,6 +308,8 @@ export class QueueSubscription implements Subscription {
     // What features keep for the lost messages may still be under this consumer's name.
     if (lost > 0) this.leases.checkForOrphans();
     this.around.peers.watch(report.peers);
+    if (report.isContested || report.isDeaf) this.around.peers.noteBusy();
+    if (this.held.size > 0) this.sayBusy();
     if (report.isShortOfMemory) this.around.onShortOfMemory();
     // Only a fetch finds a pause or its end, if the notice of it was not heard.
     const mayHaveMissedNotices = this.fetcher.isBlocked || report.isDeaf;

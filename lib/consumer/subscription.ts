@@ -2,6 +2,8 @@ import type { Reporting } from '../core/events.js';
 import type { Broker } from '../core/mode.js';
 import type { Origin } from '../core/queue.js';
 import type { QueueSettings } from '../core/settings.js';
+import type { AckPulse } from './ack-pulse.js';
+import type { Cohorts } from './cohorts.js';
 import type { Executor } from './executor.js';
 import type { PeerWatch } from './peer-watch.js';
 
@@ -32,5 +34,7 @@ export interface Surroundings {
   /** Those that hold messages or have a backlog. */
   busy: Set<Subscription>;
   peers: PeerWatch;
+  acks: AckPulse;
+  cohorts: Cohorts;
   onShortOfMemory(): void;
 }

@@ -10,6 +10,8 @@ export interface LuaHooks {
   path: string;
   /** Modules of constants that it requires, by their name. */
   constants?: Record<string, object>;
+  /** In sending: the end of a key's name. While that key exists, its hooks see even a part with no `extras`. */
+  watches?: string;
 }
 
 /** A feature's part in the scripts of one queue. */
@@ -24,8 +26,8 @@ export interface QueueExtension extends LuaHooks {
   incidents?: Record<string, (helperKeyPrefix: string) => void>;
 }
 
-/** A batch on its way into the script that stores it. */
-export interface PublishedBatch {
+/** One pattern's part of a batch, on its way into the script that stores it. */
+export interface PublishedPart {
   pattern: string;
   /** Where the pattern's consumers hear notices. */
   channel: string;
@@ -36,12 +38,10 @@ export interface PublishedBatch {
 
 /** A feature's part in sending. */
 export interface PublishExtension extends LuaHooks {
-  /** The end of a key's name. While that key exists, its hooks see even a batch with no `extras`. */
-  watches?: string;
   /** Puts what a record asks of it in the message's `extras`. Throws if that is impossible. */
   prepare(message: Outgoing, options: RedisMqRecordOptions, isRequest: boolean): Need | undefined;
-  /** What to add to its hooks' `extras`, for a batch in which some message has any. */
-  encode(batch: PublishedBatch): Record<string, unknown> | undefined;
+  /** What to add to its hooks' `extras`, for a part in which some message has any. */
+  encode(part: PublishedPart): Record<string, unknown> | undefined;
   /** Called for each message that a hook has skipped. */
   onSkipped?(pattern: string, id: string, events: Events): void;
 }

@@ -6,32 +6,44 @@ import type { RedisMqMode } from './options.js';
 import type { Feed, FeedListener, Notice, Queue } from './queue.js';
 import type { ProducerSettings, QueueSettings } from './settings.js';
 
-/** How many batches a producer may have unconfirmed on one pattern. */
+/** How many batches a producer may have unconfirmed on one carrier. */
 export const BATCH_WINDOW = 8;
 
 /** How many values one command may carry. Hosts limit a command's arguments, some to 3,999. */
 export const MAX_ARGUMENTS = 1000;
 
-export interface Batch {
+/** Messages of one pattern, in order. */
+export interface Part {
+  readonly publisher: Publisher;
   readonly messages: readonly Outgoing[];
+}
+
+export interface Batch {
+  /** At most one for each pattern. */
+  readonly parts: readonly Part[];
   readonly sequence: number;
-  /** The unconfirmed batch before this one. A publisher must not store this one without it. */
+  /** The unconfirmed batch before this one. A carrier must not store this one without it. */
   after: number | undefined;
 }
 
-/** One pattern, as one producer sees it. */
-export interface Publisher {
+/** Takes a producer's batches to Redis, for one pattern or for many. */
+export interface Carrier {
   /** Whether `store` would put the batch on the wire at once. */
   readonly isReady: boolean;
   /** Waits for one attempt to connect. */
   connect(): Promise<void>;
-  /** Throws if the mode cannot carry this message. */
-  check(message: Outgoing): void;
   /**
-   * Gives each message's id or its own error. After `UNAVAILABLE` the same batch is stored again,
-   * which must not duplicate it.
+   * Gives each message's id or its own error, part after part. After `UNAVAILABLE` the same batch is
+   * stored again, which must not duplicate it.
    */
   store(batch: Batch): Promise<(string | RedisMqError)[]>;
+}
+
+/** One pattern, as one producer sees it. */
+export interface Publisher {
+  readonly carrier: Carrier;
+  /** Throws if the mode cannot carry this message. */
+  check(message: Outgoing): void;
   /** With storage: takes back a request that nobody waits for any more, as far as that is possible. */
   withdraw?(requestId: string, messageId: string): Promise<void>;
   /** With storage: runs a feature's script on the pattern. */

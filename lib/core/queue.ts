@@ -108,6 +108,8 @@ export interface UpkeepRequest {
   trim: boolean;
   /** Every slot has been taken for too long. */
   isStalled: boolean;
+  /** It is not expected to find anything, and other queues' may be due at the same moment. */
+  isRoutine: boolean;
   /** Remove this consumer once it holds nothing. */
   leave: boolean;
 }
@@ -140,6 +142,8 @@ export type Notice =
   | { kind: 'pause' }
   /** Redis is out of memory. */
   | { kind: 'check' }
+  /** Some process of the group holds messages, of any pattern. */
+  | { kind: 'busy' }
   /** Our own subscription broke, so notices may have been missed. */
   | { kind: 'gap' };
 
@@ -167,10 +171,12 @@ export interface Queue extends Origin {
    * before any call that is made after it.
    */
   readonly acknowledge?: ((refs: string[]) => Promise<void>) | undefined;
-  /** Resolves with up to `messages` deliveries, with word that there are some, or in a few seconds. */
+  /** Resolves with up to `messages` deliveries, with word that there are some, or in half a minute. */
   wait(messages: number): Promise<Fetched>;
   /** Joins the group if need be, renews leases, recovers others' messages and trims history. */
   upkeep(request: UpkeepRequest): Promise<UpkeepReport>;
+  /** Gives the group's other processes the notice `busy`. */
+  sayBusy(): void;
   /** Ends any `wait`, for good. */
   stopWaiting(): Promise<void>;
 }

@@ -1,7 +1,7 @@
 import { Observable } from 'rxjs';
 import type { Subscriber } from 'rxjs';
 import type { Log } from '../core/log.js';
-import type { ResultListener } from '../producer/send-buffer.js';
+import type { ResultListener } from '../producer/buffered.js';
 
 /** What `emit` returns. It is hot, and unlike Nest's it remembers its result for late subscribers. */
 export class Emission extends Observable<string> implements ResultListener {

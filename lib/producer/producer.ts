@@ -1,22 +1,29 @@
-import { connectionClosed, RedisMqError } from '../core/errors.js';
+import { connectionClosed, isRefusal, RedisMqError } from '../core/errors.js';
 import type { IncomingReply, Outgoing } from '../core/message.js';
 import { NEEDS_CONFIRM, refuseUnmet } from '../core/needs.js';
-import type { Broker, Publisher } from '../core/mode.js';
+import type { Broker, Carrier, Publisher } from '../core/mode.js';
 import type { Need } from '../core/needs.js';
 import type { ProducerSettings } from '../core/settings.js';
 import { Condition, waitAtMost } from '../core/timing.js';
+import { whenTold } from './buffered.js';
+import type { BufferOwner, Buffered, ResultListener } from './buffered.js';
+import { Outbox } from './outbox.js';
+import type { Opened } from './outbox.js';
 import { SendBuffer } from './send-buffer.js';
-import type { BufferOwner, Buffered, ResultListener } from './send-buffer.js';
 
 /** Roughly what the objects around a small message take. */
 const BYTES_PER_ENTRY = 200;
 /** While Redis takes messages, a burst may be this many times `maxBufferBytes`. */
 const BURST_FACTOR = 8;
 const SWEEP_MS = 60_000;
+/** Lets the alarms of a pattern's last deadline ring first. */
+const SWEEP_SLACK_MS = 1000;
 
 /** Everything that one client or server sends. */
 export class Producer {
-  private readonly buffers = new Map<string, SendBuffer>();
+  private readonly outboxes = new Map<string, Outbox>();
+  /** Each lasts as long as its carrier, which knows its batches by their numbers. */
+  private readonly buffers = new WeakMap<Carrier, SendBuffer>();
   private readonly owner: BufferOwner;
   private bufferedBytes = 0;
   private isClosed = false;
@@ -26,15 +33,10 @@ export class Producer {
   constructor(
     private readonly broker: Broker,
     readonly settings: ProducerSettings,
-    onReply: (reply: IncomingReply) => void,
+    private readonly onReply: (reply: IncomingReply) => void,
   ) {
     this.owner = {
-      open: async (pattern) => {
-        const mode = await broker.modeOf(pattern, 'producer');
-        refuseUnmet(mode, pattern, settings.confirm ? [NEEDS_CONFIRM] : []);
-        return { mode, publisher: mode.openPublisher(pattern, settings, onReply) };
-      },
-      obstacle: () => broker.obstacle,
+      causeOfDelay: (own) => this.causeOfDelay(own),
       release: ({ message }) => {
         this.bufferedBytes -= message.bytes + BYTES_PER_ENTRY;
         if (this.bufferedBytes === 0) this.flushed.check();
@@ -54,13 +56,13 @@ export class Producer {
     needs: readonly Need[] | undefined,
     listener: ResultListener,
   ): Buffered {
-    const buffer = this.bufferOf(pattern);
+    const outbox = this.outboxOf(pattern);
     const bytes = message.bytes + BYTES_PER_ENTRY;
-    if (this.bufferedBytes + bytes > this.settings.maxBufferBytes) this.refuseIfFull(buffer, bytes);
+    if (this.bufferedBytes + bytes > this.settings.maxBufferBytes) this.refuseIfFull(outbox, bytes);
     this.bufferedBytes += bytes;
     const deadline = message.request?.deadline ?? performance.now() + this.settings.timeoutMs;
-    const entry = { message, needs, deadline, listener, isSent: false };
-    buffer.add(entry);
+    const entry = { pattern, message, needs, deadline, listener, isSent: false };
+    outbox.add(entry);
     return entry;
   }
 
@@ -70,14 +72,16 @@ export class Producer {
     call: (publisher: Publisher) => Promise<T> | undefined,
     need?: Need,
   ): Promise<T | undefined> {
-    const { mode, publisher } = await this.bufferOf(pattern).open();
+    const { mode, publisher } = await this.outboxOf(pattern).open();
     refuseUnmet(mode, pattern, need ? [need] : []);
     return call(publisher);
   }
 
   /** Resolves once no message with this id is on its way. */
   async confirmed(pattern: string, id: string): Promise<void> {
-    await this.buffers.get(pattern)?.settled(id);
+    const entries = this.outboxes.get(pattern)?.unconfirmed();
+    const entry = entries?.findLast(({ message, listener }) => listener && message.id === id);
+    if (entry) await whenTold(entry);
   }
 
   /** Waits up to `flushMs` for what is unconfirmed, then fails it. */
@@ -85,22 +89,41 @@ export class Producer {
     await waitAtMost(flushMs, this.flushed.wait());
     this.isClosed = true;
     clearInterval(this.sweeper);
-    for (const buffer of this.buffers.values()) buffer.close();
-    this.buffers.clear();
+    for (const outbox of this.outboxes.values()) {
+      outbox.opened?.buffer.close();
+      outbox.close();
+    }
+    this.outboxes.clear();
   }
 
-  private bufferOf(pattern: string): SendBuffer {
-    let buffer = this.buffers.get(pattern);
-    if (buffer === undefined) {
+  private outboxOf(pattern: string): Outbox {
+    let outbox = this.outboxes.get(pattern);
+    if (outbox === undefined) {
       if (this.isClosed) throw connectionClosed();
-      this.buffers.set(pattern, (buffer = new SendBuffer(pattern, this.owner)));
+      this.outboxes.set(pattern, (outbox = new Outbox(this.owner, () => this.open(pattern))));
       this.sweeper ??= setInterval(() => this.sweep(), SWEEP_MS).unref();
     }
-    return buffer;
+    return outbox;
   }
 
-  private refuseIfFull(buffer: SendBuffer, bytes: number): void {
-    const isFlowing = buffer.obstacle === undefined && !this.broker.isDown;
+  private async open(pattern: string): Promise<Opened> {
+    const { settings, buffers } = this;
+    const mode = await this.broker.modeOf(pattern, 'producer');
+    refuseUnmet(mode, pattern, settings.confirm ? [NEEDS_CONFIRM] : []);
+    const publisher = mode.openPublisher(pattern, settings, this.onReply);
+    const buffer = buffers.get(publisher.carrier) ?? new SendBuffer(publisher.carrier, this.owner);
+    buffers.set(publisher.carrier, buffer);
+    return { mode, publisher, buffer };
+  }
+
+  private causeOfDelay(own: Error | undefined): Error | undefined {
+    if (this.isClosed) return new Error('The client was closed.');
+    const general = this.broker.obstacle;
+    return general && isRefusal(general) ? general : (own ?? general);
+  }
+
+  private refuseIfFull(outbox: Outbox, bytes: number): void {
+    const isFlowing = outbox.obstacle === undefined && !this.broker.isDown;
     const limit = this.settings.maxBufferBytes * (isFlowing ? BURST_FACTOR : 1);
     if (this.bufferedBytes + bytes <= limit) return;
     throw new RedisMqError(
@@ -113,10 +136,10 @@ export class Producer {
 
   /** Patterns may be made from data, so those no longer in use must not pile up. */
   private sweep(): void {
-    for (const [pattern, buffer] of this.buffers) {
-      if (!buffer.isEmpty || buffer.neededUntil > performance.now()) continue;
-      buffer.close();
-      this.buffers.delete(pattern);
+    for (const [pattern, outbox] of this.outboxes) {
+      if (!outbox.isEmpty || outbox.neededUntil + SWEEP_SLACK_MS > performance.now()) continue;
+      outbox.close();
+      this.outboxes.delete(pattern);
     }
   }
 }

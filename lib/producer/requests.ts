@@ -3,7 +3,7 @@ import type { IncomingReply, Outgoing } from '../core/message.js';
 import { randomName } from '../core/names.js';
 import type { Need } from '../core/needs.js';
 import { Alarm, ignore } from '../core/timing.js';
-import type { Buffered, ResultListener } from './send-buffer.js';
+import type { Buffered, ResultListener } from './buffered.js';
 import type { Producer } from './producer.js';
 import { Roster } from './roster.js';
 

@@ -1,65 +1,41 @@
 import Denque from 'denque';
-import { hasCode, isRefusal, quote, RedisMqError } from '../core/errors.js';
+import { hasCode } from '../core/errors.js';
 import type { Outgoing } from '../core/message.js';
-import { BATCH_WINDOW, MAX_ARGUMENTS } from '../core/mode.js';
-import { refuseUnmet } from '../core/needs.js';
-import type { Batch, Mode, Publisher } from '../core/mode.js';
-import type { Need } from '../core/needs.js';
+import { BATCH_WINDOW } from '../core/mode.js';
+import type { Batch, Carrier, Publisher } from '../core/mode.js';
 import { Alarm, Backoff } from '../core/timing.js';
+import { lateErrors, tell } from './buffered.js';
+import type { BufferOwner, Buffered } from './buffered.js';
+import { MAX_BATCH_BYTES, pack } from './packing.js';
+import type { Sender } from './packing.js';
 
-/** What one script can store without holding Redis for more than a few milliseconds. */
-const MAX_BATCH = 400;
-/** Below the size from which V8 gives a string pages of its own. */
-const MAX_BATCH_BYTES = 100 * 1024;
 /** This many leave before the end of the tick, so that Redis stores them while more are made. */
 const EARLY_EVENTS = 128;
 /** A request passes through more stages, and smaller batches keep all of them busy. */
 const EARLY_REQUESTS = 64;
 
-/** Learns, once, what became of a message. */
-export interface ResultListener {
-  stored(id: string): void;
-  failed(error: Error): void;
-}
-
-export interface Buffered {
-  readonly message: Outgoing;
-  readonly needs: readonly Need[] | undefined;
-  readonly deadline: number;
-  /** Unset once it has been told. An entry that loses its listener before it is sent is never sent. */
-  listener: ResultListener | undefined;
-  isSent: boolean;
-}
-
 interface UnconfirmedBatch extends Batch {
   readonly entries: readonly Buffered[];
   isOnWire: boolean;
+  /** An earlier attempt got no answer, so a refusal does not mean that it was never stored. */
+  mayBeStored: boolean;
 }
 
-export interface Opened {
-  mode: Mode;
-  publisher: Publisher;
-}
+const isAnswer = ({ cause }: Error): boolean => (cause as Error | undefined)?.name === 'ReplyError';
 
-export interface BufferOwner {
-  open(pattern: string): Promise<Opened>;
-  /** Why a connection cannot be used just now. */
-  obstacle(): RedisMqError | undefined;
-  /** The entry no longer takes up memory. */
-  release(entry: Buffered): void;
-}
+const isUnwanted = ({ entries }: UnconfirmedBatch): boolean =>
+  entries.every(({ listener }) => !listener);
 
-/** One pattern's unconfirmed messages: batched, kept in order, and resent until their deadline. */
+/** One carrier's batches: made from its patterns' messages, kept in order, and resent until their deadline. */
 export class SendBuffer {
-  opened: Opened | undefined;
   /** Why Redis cannot take messages just now. */
   obstacle: Error | undefined;
-  /** The latest deadline, up to which replies may still come through the publisher. */
-  neededUntil = 0;
-  private readonly queued = new Denque<Buffered>();
+  private readonly line = new Denque<Sender>();
   private batches: UnconfirmedBatch[] = [];
   private sequence = 0;
-  private opening: Promise<Opened> | undefined;
+  /** What has been offered since the last flush. */
+  private offered = 0;
+  private offeredBytes = 0;
   private isBusy = false;
   private isFlushQueued = false;
   private readonly backoff = new Backoff();
@@ -67,65 +43,39 @@ export class SendBuffer {
   private readonly expiry = new Alarm(() => this.expire(performance.now()));
 
   constructor(
-    private readonly pattern: string,
+    private readonly carrier: Carrier,
     private readonly owner: BufferOwner,
   ) {}
 
   get isEmpty(): boolean {
-    return this.queued.isEmpty() && this.batches.length === 0;
+    return this.line.isEmpty() && this.batches.length === 0;
   }
 
-  /** Deadlines must not decrease from one entry to the next. */
-  add(entry: Buffered): void {
-    this.queued.push(entry);
-    this.neededUntil = entry.deadline;
-    if (!this.expiry.isSet) this.expiry.within(entry.deadline - performance.now());
-    const { request, bytes } = entry.message;
-    const early = Math.min(
-      request ? EARLY_REQUESTS : EARLY_EVENTS,
-      Math.ceil(MAX_BATCH_BYTES / bytes),
-    );
-    if (this.queued.length === early) this.flush();
+  /** The sender has something to send, of which `newest` has just been added. */
+  offer(sender: Sender, newest?: Outgoing): void {
+    if (!sender.isInLine) this.line.push(sender);
+    sender.isInLine = true;
+    this.offeredBytes += newest?.bytes ?? 0;
+    const early = newest?.request ? EARLY_REQUESTS : EARLY_EVENTS;
+    if (++this.offered >= early || this.offeredBytes >= MAX_BATCH_BYTES) this.flush();
     this.flushSoon();
   }
 
-  /** Resolves when no message with this id is waiting to be confirmed. */
-  async settled(id: string): Promise<void> {
-    const entries = [...this.batches.flatMap((batch) => batch.entries), ...this.queued.toArray()];
-    const entry = entries.findLast(({ message, listener }) => listener && message.id === id);
-    const listener = entry?.listener;
-    if (!entry || !listener) return;
-    await new Promise<void>((resolve) => {
-      entry.listener = {
-        stored: (storedId) => {
-          listener.stored(storedId);
-          resolve();
-        },
-        failed: (error) => {
-          listener.failed(error);
-          resolve();
-        },
-      };
+  /** The unconfirmed messages of one pattern. */
+  sentThrough(publisher: Publisher): Buffered[] {
+    return this.batches.flatMap(({ parts, entries }) => {
+      const own = new Set(parts.find((part) => part.publisher === publisher)?.messages);
+      return entries.filter(({ message }) => own.has(message));
     });
   }
 
-  open(): Promise<Opened> {
-    return (this.opening ??= this.owner.open(this.pattern).then(
-      (opened) => (this.opened = opened),
-      (error: unknown) => {
-        this.opening = undefined;
-        throw error;
-      },
-    ));
-  }
-
-  /** Fails whatever is left. */
+  /** Fails whatever has been sent. */
   close(): void {
     this.expire(Infinity);
     this.batches = [];
+    this.line.clear();
     this.rest.clear();
     this.expiry.clear();
-    this.opened?.publisher.close();
   }
 
   private flushSoon(): void {
@@ -138,18 +88,25 @@ export class SendBuffer {
   }
 
   private flush(): void {
-    if (this.rest.isSet || this.isBusy || this.isEmpty) return;
-    const { opened } = this;
-    if (!opened?.publisher.isReady) return void this.connect();
-    for (const batch of this.batches) if (!batch.isOnWire) void this.send(opened, batch);
+    this.offered = this.offeredBytes = 0;
+    if (this.rest.isSet || this.isBusy) return;
+    // Their messages may have expired while they waited.
+    while (this.line.length > 0 && !this.line.peekFront()?.peek()) {
+      (this.line.shift() as Sender).isInLine = false;
+    }
+    if (this.isEmpty) return;
+    if (!this.carrier.isReady) return void this.connect();
+    for (const batch of this.batches) if (!batch.isOnWire) void this.send(batch);
     // A listener that is told of a refusal may add a message, which must not overtake this batch.
     this.isBusy = true;
-    while (!this.queued.isEmpty() && this.hasWindow()) {
-      const batch = this.pack(opened);
-      if (batch.entries.length === 0) continue;
-      this.sequence++;
+    while (!this.line.isEmpty() && this.hasWindow()) {
+      const { parts, entries, deadline } = pack(this.line);
+      if (entries.length === 0) continue;
+      const sequence = ++this.sequence;
+      const batch = { parts, entries, sequence, after: undefined, isOnWire: false, mayBeStored: false };
       this.batches.push(batch);
-      void this.send(opened, batch);
+      void this.send(batch);
+      this.expiry.within(deadline - performance.now());
     }
     this.isBusy = false;
   }
@@ -161,7 +118,7 @@ export class SendBuffer {
   private async connect(): Promise<void> {
     this.isBusy = true;
     try {
-      await (await this.open()).publisher.connect();
+      await this.carrier.connect();
     } catch (error) {
       if (hasCode(error, 'UNAVAILABLE')) this.pause(error);
       else this.failAll(error as Error);
@@ -170,50 +127,21 @@ export class SendBuffer {
     this.flushSoon();
   }
 
-  private pack({ mode, publisher }: Opened): UnconfirmedBatch {
-    const entries: Buffered[] = [];
-    for (let bytes = 0, values = 0; entries.length < MAX_BATCH && bytes < MAX_BATCH_BYTES;) {
-      const entry = this.queued.shift();
-      if (entry === undefined) break;
-      const { body } = entry.message;
-      // A flat entry's fields and their count, or a payload and its meta.
-      values += Array.isArray(body) ? body.length + 1 : 2;
-      if (values > MAX_ARGUMENTS && entries.length > 0) {
-        this.queued.unshift(entry);
-        break;
-      }
-      try {
-        if (entry.needs) refuseUnmet(mode, this.pattern, entry.needs);
-        publisher.check(entry.message);
-      } catch (error) {
-        this.tell(entry, error as Error);
-      }
-      if (entry.listener === undefined) {
-        this.owner.release(entry);
-        continue;
-      }
-      entry.isSent = true;
-      entries.push(entry);
-      bytes += entry.message.bytes;
-    }
-    const messages = entries.map(({ message }) => message);
-    return { entries, messages, sequence: this.sequence + 1, after: undefined, isOnWire: false };
-  }
-
-  private async send({ publisher }: Opened, batch: UnconfirmedBatch): Promise<void> {
+  private async send(batch: UnconfirmedBatch): Promise<void> {
     batch.after = this.batches[this.batches.indexOf(batch) - 1]?.sequence;
     batch.isOnWire = true;
     try {
-      const results = await publisher.store(batch);
+      const results = await this.carrier.store(batch);
       this.obstacle = undefined;
-      this.finish(batch, (index) => results[index] ?? '');
+      this.finish(batch, (_, index) => results[index] ?? '');
     } catch (error) {
       batch.isOnWire = false;
-      if (!hasCode(error, 'UNAVAILABLE')) this.finish(batch, () => error as Error);
-      else if (batch.entries.some(({ listener }) => listener)) this.pause(error);
-      else this.finish(batch, () => error);
+      const mayPass = hasCode(error, 'UNAVAILABLE');
+      batch.mayBeStored ||= mayPass && !isAnswer(error);
+      if (mayPass && !isUnwanted(batch)) this.pause(error);
+      else this.finish(batch, batch.mayBeStored ? lateErrors(error as Error) : () => error as Error);
     }
-    this.flushSoon();
+    if (!this.isEmpty) this.flushSoon();
   }
 
   private pause(obstacle: Error): void {
@@ -221,67 +149,32 @@ export class SendBuffer {
     if (!this.isEmpty && !this.rest.isSet) this.rest.within(this.backoff.next());
   }
 
-  private finish(batch: UnconfirmedBatch, resultAt: (index: number) => string | Error): void {
+  private finish(
+    batch: UnconfirmedBatch,
+    resultOf: (entry: Buffered, index: number) => string | Error,
+  ): void {
     this.batches = this.batches.filter((other) => other !== batch);
     batch.entries.forEach((entry, index) => {
-      this.tell(entry, resultAt(index));
+      tell(entry, resultOf(entry, index));
       this.owner.release(entry);
     });
   }
 
-  private tell(entry: Buffered, result: string | Error): void {
-    const { listener } = entry;
-    entry.listener = undefined;
-    if (typeof result === 'string') listener?.stored(result);
-    else listener?.failed(result);
-  }
-
   private failAll(error: Error): void {
-    for (const batch of this.batches) this.finish(batch, () => this.lateError(true, error));
-    this.dropQueued(Infinity, error);
-  }
-
-  private dropQueued(dueBy: number, error: Error): void {
-    // Counted first: a listener may add a new entry, which has to get its own chance.
-    for (let left = this.queued.length; left > 0; left--) {
-      const entry = this.queued.peekFront();
-      if (entry === undefined || entry.deadline > dueBy) return;
-      this.queued.shift();
-      this.tell(entry, error);
-      this.owner.release(entry);
-    }
+    for (const batch of this.batches) this.finish(batch, lateErrors(error));
+    for (const sender of this.line.toArray()) sender.failAll(error);
   }
 
   private expire(now: number): void {
-    const cause = now === Infinity ? new Error('The client was closed.') : this.likeliestCause();
-    const unconfirmed = this.lateError(true, cause);
+    const errorOf = lateErrors(this.owner.causeOfDelay(this.obstacle));
     let next = Infinity;
     for (const batch of this.batches) {
       for (const entry of batch.entries) {
-        if (entry.deadline <= now) this.tell(entry, unconfirmed);
+        if (entry.deadline <= now) tell(entry, errorOf(entry));
         else next = Math.min(next, entry.deadline);
       }
-      const isAbandoned = !batch.isOnWire && batch.entries.every(({ listener }) => !listener);
-      if (isAbandoned) this.finish(batch, () => unconfirmed);
+      if (!batch.isOnWire && isUnwanted(batch)) this.finish(batch, errorOf);
     }
-    this.dropQueued(now, this.lateError(false, cause));
-    next = Math.min(next, this.queued.peekFront()?.deadline ?? Infinity);
     if (next !== Infinity) this.expiry.within(next - performance.now());
-  }
-
-  private likeliestCause(): Error | undefined {
-    const general = this.owner.obstacle();
-    return general && isRefusal(general) ? general : (this.obstacle ?? general);
-  }
-
-  private lateError(wasSent: boolean, cause: Error | undefined): RedisMqError {
-    const fate = wasSent
-      ? 'was sent but not confirmed in time, so it may be stored; with setId() it is safe to send again'
-      : 'could not be sent in time, and will not be sent later';
-    return new RedisMqError(
-      wasSent ? 'UNCONFIRMED' : 'TIMEOUT',
-      `A message for ${quote(this.pattern)} ${fate}. ${cause?.message ?? 'Redis did not answer.'}`,
-      cause,
-    );
   }
 }

@@ -1,6 +1,6 @@
 import { quote, RedisMqError } from '../core/errors.js';
 import type { IncomingReply, Outgoing } from '../core/message.js';
-import type { Batch, Publisher } from '../core/mode.js';
+import type { Batch, Carrier, Publisher } from '../core/mode.js';
 import { randomName } from '../core/names.js';
 import type { Connections } from '../redis/connections.js';
 import { checkFlat, metaOf } from '../wire/envelope.js';
@@ -20,7 +20,8 @@ export interface ChannelTarget {
   onReply(reply: IncomingReply): void;
 }
 
-export class ChannelPublisher implements Publisher {
+export class ChannelPublisher implements Publisher, Carrier {
+  readonly carrier = this;
   private readonly producer = randomName();
   private readonly replies: ChannelListener;
   private readonly patternJson: string;
@@ -66,7 +67,8 @@ export class ChannelPublisher implements Publisher {
     }
   }
 
-  async store({ messages, sequence }: Batch): Promise<(string | RedisMqError)[]> {
+  async store({ parts, sequence }: Batch): Promise<(string | RedisMqError)[]> {
+    const messages = parts[0]?.messages ?? [];
     if (messages.some(({ request }) => request)) this.listening ??= this.listen();
     await this.listening;
     const now = this.connections.now();

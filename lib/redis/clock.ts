@@ -10,6 +10,9 @@ const CAUTION_MS = 600_000;
 /** Every process has seen a step by then. */
 const NOTICED_WITHIN_MS = 5000;
 
+/** A clock that nobody has read for this long is no longer kept up, since some hosts bill each command. */
+const DISUSE_MS = 30_000;
+
 async function askTime(redis: Redis): Promise<number> {
   const [seconds, microseconds] = await redis.time();
   return Number(seconds) * 1000 + Number(microseconds) / 1000;
@@ -21,6 +24,10 @@ async function askInfo(redis: Redis): Promise<number> {
 
 /** A node's time, carried forward by the monotonic clock, which nobody can set. */
 export class Clock {
+  /** It has not been kept up, and may have missed a step. */
+  isStale = false;
+  private readAt = performance.now();
+  private freshening: Promise<void> | undefined;
   private offsetMs: number | undefined;
   private dateOffsetMs = 0;
   /** The last step of the node's clock, and what that read just after it. */
@@ -41,7 +48,8 @@ export class Clock {
    * step, both err towards a deadline that has not passed.
    */
   now(deadline?: number): number {
-    const now = Math.round(performance.now() + (this.offsetMs ?? performance.timeOrigin));
+    this.readAt = performance.now();
+    const now = Math.round(this.readAt + (this.offsetMs ?? performance.timeOrigin));
     const { byMs, to } = this.step;
     const goesByOldTime =
       deadline === undefined
@@ -55,17 +63,32 @@ export class Clock {
     return this.now(this.now() - CAUTION_MS);
   }
 
+  /** If not, it goes stale. */
+  isInUse(): boolean {
+    const isInUse = performance.now() - this.readAt < DISUSE_MS;
+    this.isStale ||= !isInUse;
+    return isInUse;
+  }
+
+  /** Counts as a use, and takes a sample if it is stale. */
+  async freshen(link: Link): Promise<void> {
+    this.readAt = performance.now();
+    if (!this.isStale) return;
+    await (this.freshening ??= this.sample(link).finally(() => (this.freshening = undefined)));
+  }
+
   /** Pub/Sub works for a user who may not ask the time, so a refusal is no failure. */
   async sample(link: Link): Promise<void> {
     for (const ask of [askTime, askInfo]) {
       const askedAt = performance.now();
       try {
         this.adjust(await link.use(ask), askedAt);
-        return;
+        break;
       } catch (error) {
         if (!hasCode(error, 'FORBIDDEN')) throw error;
       }
     }
+    this.isStale = false;
   }
 
   private adjust(time: number, askedAt: number): void {

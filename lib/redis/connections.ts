@@ -9,9 +9,9 @@ import { Clients } from './clients.js';
 import { Clock } from './clock.js';
 import { Credentials } from './credentials.js';
 import { translate, isWorthWaiting, refusalOfRedirect } from './failures.js';
-import { countsLastTag } from './hashing.js';
+import { findHashing } from './hashing.js';
 import { Keys } from '../wire/keys.js';
-import { Link } from './link.js';
+import { BLOCK_MS, Link } from './link.js';
 import type { LinkListener } from './link.js';
 import { Outage } from './outage.js';
 import { findRefusal, refuseUnlessServing } from './readiness.js';
@@ -38,6 +38,7 @@ export class Connections {
   private readonly clients: Clients;
   private readonly credentials: Credentials | undefined;
   private readonly runsScripts: boolean;
+  private readonly mayUsePubSub: boolean;
   private readonly beats = new Set<() => void>();
   private readonly clocks = new Map<string, Clock>();
   /** The last MOVED that could not be followed. If it was for the inbox, no caller has seen it. */
@@ -45,6 +46,8 @@ export class Connections {
   private heartbeat: NodeJS.Timeout | undefined;
   private connecting: Promise<void> | undefined;
   private isAwaited = false;
+  /** Whether one script may use the keys of several patterns. It is set on connecting. */
+  spansSlots = false;
   hasConnected = false;
   isClosed = false;
 
@@ -62,6 +65,7 @@ export class Connections {
     this.startWait = new StartWait(this.topology.address, () => this.obstacle);
     this.outage = new Outage(reporting, onStatus);
     this.runsScripts = settings.modes.some((mode) => mode !== 'pubsub');
+    this.mayUsePubSub = settings.modes.includes('pubsub');
   }
 
   get isDown(): boolean {
@@ -147,6 +151,11 @@ export class Connections {
     return this.clockOf(this.topology.addressOf(key));
   }
 
+  /** Resolves once that node's clock can be relied on again after a time of disuse. */
+  freshenClock(key: string): Promise<void> {
+    return this.clockFor(key).freshen(this.linkFor(key));
+  }
+
   unwrap(): Redis | Cluster {
     return this.topology.cluster ?? this.linkFor('').redis;
   }
@@ -187,7 +196,8 @@ export class Connections {
       if (needed === 'service') await refuseUnlessServing(link, this.topology.isCluster);
       await this.clockOf(link.address).sample(link);
       if (!this.runsScripts || this.topology.isCluster) return;
-      this.keys.countsLastTag = await countsLastTag(link, this.keys);
+      const { spansSlots, countsLastTag } = await findHashing(link, this.keys);
+      [this.spansSlots, this.keys.countsLastTag] = [spansSlots, countsLastTag];
     });
     await Promise.any(contacts).catch((failures: unknown) => {
       const [first] = (failures as AggregateError).errors as Error[];
@@ -209,8 +219,11 @@ export class Connections {
     const { topology } = this;
     const subscribes = use === 'subscriptions';
     const redis = this.clients.create(topology.optionsFor(address), address, subscribes);
-    const silenceMs = topology.silenceMs + (subscribes ? 0 : use);
-    return new Link(redis, address, silenceMs, listener, (failure) => this.interpret(failure));
+    const link = new Link(redis, address, topology.silenceMs, listener, (failure) =>
+      this.interpret(failure),
+    );
+    link.blocksMs = subscribes ? 0 : use;
+    return link;
   }
 
   /** Whether a failure will pass depends on how the transport connects. */
@@ -230,7 +243,12 @@ export class Connections {
       onReady: () => this.outage.markUp(link),
       onTrouble: (error, isDown) => {
         this.topology.refresh();
-        if (isDown) this.markDown(link, error);
+        if (!isDown) return;
+        this.markDown(link, error);
+        for (const other of this.dedicated) {
+          // A read that blocks for long would be the last to learn that the node is gone.
+          if (other.address === address && other.blocksMs > BLOCK_MS) other.drop(error);
+        }
       },
     });
     this.shared.set(address, link);
@@ -250,7 +268,10 @@ export class Connections {
     const primaries = this.topology.primaries();
     for (const [address, link] of this.shared) {
       if (link.isReady) {
-        this.clockOf(address).sample(link).catch(ignore);
+        const clock = this.clockOf(address);
+        // Pub/Sub pushes its messages, which leaves no moment to ask the time first.
+        const isTimeNeeded = clock.isInUse() || this.mayUsePubSub;
+        (isTimeNeeded ? clock.sample(link) : link.use((redis) => redis.ping())).catch(ignore);
       } else if (!primaries.includes(address)) {
         this.shared.delete(address);
         void link.close();

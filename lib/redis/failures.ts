@@ -98,6 +98,11 @@ export function translateSelect(error: unknown, address: string): RedisMqError {
   );
 }
 
+/** For an error that a script has caught, and gives as text. */
+export function translateReply(text: string, address: string, subject: string): RedisMqError {
+  return translate(Object.assign(new Error(text), { name: 'ReplyError' }), address, subject);
+}
+
 /** Gives an ioredis error a code and a next step. `subject` is the pattern concerned, if any. */
 export function translate(error: unknown, address: string, subject?: string): RedisMqError {
   if (error instanceof RedisMqError) return error;

@@ -8,6 +8,8 @@ import { TokenClient } from './token-client.js';
 
 export type { Redis };
 
+/** How long one command usually blocks. A read that has an end lets a silent network drop be noticed. */
+export const BLOCK_MS = 4000;
 /** Longer than any attempt to connect, but Redis may take minutes to load its data. */
 const READY_WAIT_MS = 10_000;
 /** A handshake that takes longer is worth asking about. */
@@ -42,6 +44,8 @@ export class Link {
   /** Counts successful connections, so that a caller can tell whether two commands shared one. */
   generation = 0;
   readySince = Infinity;
+  /** For how long its present command may block. */
+  blocksMs = 0;
   private lastError: unknown;
   /** What Redis last said on hanging up. It outlasts the attempt, since a reset may swallow it. */
   private refusal: Error | undefined;
@@ -62,7 +66,7 @@ export class Link {
     private readonly listener: LinkListener,
     private readonly interpret: (failure: RedisMqError) => RedisMqError,
   ) {
-    this.endWatch = dropWhenSilent(redis, silenceMs);
+    this.endWatch = dropWhenSilent(redis, silenceMs, () => (this.isReady ? this.blocksMs : 0));
     watchGreeting(redis, (refusal) => (this.refusal = refusal));
     redis.on('reconnecting', () => (this.isAttempting = true));
     redis.on('connecting', () => (this.isRedialling = this.isSocketOpen = false));
@@ -110,6 +114,11 @@ export class Link {
       if (failure.code === 'UNAVAILABLE') this.listener.onTrouble?.(failure, false);
       throw failure;
     });
+  }
+
+  /** Starts over, for a reason that this connection could take long to notice. */
+  drop(reason: Error): void {
+    if (this.isReady) this.redis.stream.destroy(reason);
   }
 
   /** Holds back what is sent until the callbacks that are already queued for this tick have run. */

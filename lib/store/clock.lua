@@ -12,8 +12,6 @@ local clock = {}
 
 local MARK_GAP_MS = 500
 
-local time, offset
-
 local function read(pattern, mayWrite)
   local infoKey = pattern.base .. layout.info
   local witness = (pattern.witnessJson or '') ~= '' and cjson.decode(pattern.witnessJson) or nil
@@ -23,14 +21,14 @@ local function read(pattern, mayWrite)
   local isOffsetNew = witness and witness.offset ~= oldOffset
   local earliest = math.max(mark, witness and not isOffsetNew and witness.earliest or 0)
   local limit = witness and witness.latest + protocol.clockToleranceMs or math.huge
-  time = seen
+  local time = seen
   if seen < earliest - protocol.clockToleranceMs then
     time = earliest
   -- Once a script has stored times from after a step, going back on it would make those late.
   elseif seen > limit and mark <= limit then
     time, isDoubtful = math.max(witness.latest, mark), not witness.isSure or nil
   end
-  offset = isDoubtful and oldOffset or time - commands.now()
+  local offset = isDoubtful and oldOffset or time - commands.now()
   if mayWrite and not isDoubtful and (offset ~= oldOffset or time > mark + MARK_GAP_MS) then
     local newOffset, newMark = commands.digits(offset), commands.digits(time)
     redis.call(
@@ -51,27 +49,25 @@ local function read(pattern, mayWrite)
     isDoubtful = isDoubtful,
     hasStepped = hasStepped or nil,
   }
+  pattern.steadyTime = time
+  return time
 end
 
 -- In milliseconds. It stands still for the length of a script.
 function clock.now(pattern)
-  if not time then
-    read(pattern, true)
-  end
-  return time
+  return pattern.steadyTime or read(pattern, true)
 end
 
 -- For a script that stores no time.
 function clock.peek(pattern)
-  read(pattern, false)
-  return time
+  return read(pattern, false)
 end
 
 -- A time of day as steady time. After a step, the sender's clock tells which side of it was right.
 function clock.ofDate(pattern, date, sendersNow)
   local wasRightBefore = math.abs(clock.now(pattern) - sendersNow)
     < math.abs(commands.now() - sendersNow)
-  return wasRightBefore and date or date + offset
+  return wasRightBefore and date or date + pattern.clockReading.offset
 end
 
 return clock

@@ -65,12 +65,17 @@ export class Contact {
   }
 
   use<T>(commands: (redis: Redis) => Promise<T>): Promise<T> {
+    return this.follow(this.link.use(commands, this.pattern));
+  }
+
+  /** Takes note of how a call fares that has just been made. */
+  follow<T>(call: Promise<T>): Promise<T> {
     const slowFrom = performance.now() + SLOW_MS;
     const onReply = (reply: T): T => {
       if (performance.now() > slowFrom) this.slowAt = performance.now();
       return reply;
     };
-    return this.link.use(commands, this.pattern).then(onReply, (error: unknown) => {
+    return call.then(onReply, (error: unknown) => {
       if (hasCode(error, 'UNAVAILABLE')) this.failures++;
       throw error;
     });

@@ -21,7 +21,7 @@ return function(keys, args)
   group.isFull, group.witnessJson = patterns.isRedisFull(group), request.witness
   group.callersNow = request.now
   hooks.run('complete', group, request.extras)
-  reader.acknowledge(group, request.acks, not request.mayBeReplayed)
+  reader.acknowledge(group, request.acks)
   membership.countCompleted(group, request.completed)
   if changeCount > 0 then
     local refused = require('store/settle')(group, request)
@@ -35,6 +35,7 @@ return function(keys, args)
     )
     taken = require('store/fetch')(group, limits, summary)
     summary.cursor = summary.state == 'empty' and group.needsCursor and reader.cursor(group) or nil
+    summary.standing = request.isRacing and summary.count == 0 and membership.standing(group) or nil
   elseif changeCount > 0 then
     summary.wakeInMs = require('store/timers').nextDue(group)
   end

@@ -8,8 +8,10 @@ import { PROTOCOL } from './protocol.js';
 export interface Links {
   /** `require('mode/x')` is this mode's file `x`. */
   mode?: 'streams' | 'list';
-  /** `require('features')` is a list of their hooks. */
+  /** `require('features')` is a list of their hooks, and `require('watched')` of what they watch. */
   features?: readonly LuaHooks[];
+  /** One call runs it several times, each with an equal share of the keys and arguments. */
+  isBundled?: boolean;
 }
 
 const REQUIRE = /\brequire\('([^']+)'\)/g;
@@ -18,8 +20,19 @@ const COMMENT_OR_INDENT = /^\s*--.*\r?\n|^[ \t]+/gm;
 /** Dragonfly refuses the keys that a script makes itself unless this is its first line. To Redis it is a comment. */
 const FLAGS = '--!df flags=allow-undeclared-keys';
 
+/** Its first argument is the number of runs. It gives each one's reply, or `{ its error }`. */
+const BUNDLE = `local replies, runs = {}, tonumber(ARGV[1])
+local keyCount, argCount = #KEYS / runs, (#ARGV - 1) / runs
+for run = 1, runs do
+loaded = {}
+local keys = { unpack(KEYS, (run - 1) * keyCount + 1, run * keyCount) }
+local isDone, reply = pcall(require(1), keys, { unpack(ARGV, (run - 1) * argCount + 2, run * argCount + 1) })
+replies[run] = isDone and reply or { type(reply) == 'table' and reply.err or reply }
+end
+return replies`;
+
 /** Redis makes a script's functions anew on every call, so a module's are made only when it is required. */
-const scriptOf = (bodies: readonly string[]): string => `${FLAGS}
+const scriptOf = (bodies: readonly string[], isBundled: boolean): string => `${FLAGS}
 local loaded = { ${bodies.map(() => 'false').join()} }
 local function require(number)
 if not loaded[number] then
@@ -27,7 +40,7 @@ ${bodies.map((body, index) => `if number == ${index + 1} then loaded[number] = (
 end
 return loaded[number]
 end
-return require(1)(KEYS, ARGV)`;
+${isBundled ? BUNDLE : 'return require(1)(KEYS, ARGV)'}`;
 
 /** Writes constants out where they are used, so that they cost nothing and a misspelt one is caught. */
 function inlineConstants(source: string, constants: Record<string, object>): string {
@@ -51,12 +64,17 @@ function inlineConstants(source: string, constants: Record<string, object>): str
 }
 
 /** Joins a Lua file that returns `function(keys, args)`, and all that it requires, into one script. */
-export function link(entry: string, { mode = 'streams', features = [] }: Links): string {
+export function link(
+  entry: string,
+  { mode = 'streams', features = [], isBundled = false }: Links,
+): string {
   const constants: Record<string, object> = { format: FORMAT, layout: LAYOUT, protocol: PROTOCOL };
   for (const feature of features) Object.assign(constants, feature.constants);
   const sourceOf = (path: string): string => {
     if (path === 'features')
       return `return { ${features.map((hooks) => `require('${hooks.path}')`).join()} }`;
+    if (path === 'watched')
+      return `return { ${features.flatMap(({ watches }) => (watches ? `'${watches}'` : [])).join()} }`;
     const source = LUA[path];
     if (source === undefined) throw new Error(`There is no Lua file "${path}".`);
     return inlineConstants(source.replace(COMMENT_OR_INDENT, ''), constants);
@@ -72,5 +90,5 @@ export function link(entry: string, { mode = 'streams', features = [] }: Links):
     });
     bodies.push(body);
   }
-  return scriptOf(bodies);
+  return scriptOf(bodies, isBundled);
 }

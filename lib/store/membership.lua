@@ -40,4 +40,12 @@ function membership.renew(group)
   end
 end
 
+function membership.standing(group)
+  local names, ahead = call('ZRANGE', group.consumersKey, 0, -1), 0
+  for _, name in ipairs(names) do
+    ahead = ahead + (name < group.consumer and 1 or 0)
+  end
+  return { members = #names, ahead = ahead }
+end
+
 return membership

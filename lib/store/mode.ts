@@ -6,6 +6,7 @@ import type { Capability } from '../core/needs.js';
 import type { Notice, Queue } from '../core/queue.js';
 import type { ProducerSettings, QueueSettings } from '../core/settings.js';
 import type { ChannelListener } from '../redis/subscriber.js';
+import { StoredCarrier } from './carrier.js';
 import { StoredPublisher } from './publisher.js';
 import { StoredQueue } from './queue.js';
 import type { Source } from './source.js';
@@ -15,6 +16,8 @@ import type { Store } from './store.js';
 export class StoredMode implements QueueMode {
   readonly name: Source['name'];
   readonly offers: readonly Capability[];
+  /** Carries all patterns, where one script may reach them all. */
+  private shared: StoredCarrier | undefined;
 
   constructor(
     private readonly store: Store,
@@ -40,7 +43,10 @@ export class StoredMode implements QueueMode {
       },
       onGap: () => onNotice({ kind: 'gap' }),
     };
-    await store.subscriber.add(notices).catch((error: unknown) => {
+    await Promise.all([
+      store.hearBusy(settings.group, consumer, () => onNotice({ kind: 'busy' })),
+      store.subscriber.add(notices),
+    ]).catch((error: unknown) => {
       if (!hasCode(error, 'FORBIDDEN')) throw error;
     });
     // The consumer's own channel is subscribed first, so it is in place whenever this one is.
@@ -61,7 +67,12 @@ export class StoredMode implements QueueMode {
     settings: ProducerSettings,
     onReply: (reply: IncomingReply) => void,
   ): Publisher {
-    return new StoredPublisher(this.store, this.source, pattern, settings, onReply);
+    const { store, source } = this;
+    return new StoredPublisher(store, source, pattern, settings, (publisher) => {
+      const carrier = this.shared ?? new StoredCarrier(store, source, publisher, settings, onReply);
+      if (store.connections.spansSlots) this.shared = carrier;
+      return carrier;
+    });
   }
 }
 

@@ -37,6 +37,15 @@ local function leaseEndsOf(group)
   for index = 1, #members, 2 do
     leaseEnds[members[index]] = tonumber(members[index + 1])
   end
+  -- A peer of format 1 drops a dead member without seeing the list elements that it held.
+  for name in pairs(presence.all(group)) do
+    if not leaseEnds[name] and holdsAnything(group, name) then
+      call('ZADD', group.consumersKey, 0, name)
+      leaseEnds[name] = 0
+    elseif not leaseEnds[name] then
+      presence.forget(group, name)
+    end
+  end
   return leaseEnds
 end
 

@@ -22,6 +22,7 @@ local function recordsOf(group)
   end
   return records
 end
+presence.all = recordsOf
 
 -- Nothing if this user may not ask.
 function presence.isSubscribed(group, consumer)

@@ -24,27 +24,41 @@ export const CHANGE = tupleOf(
 
 /** The first arguments of publish.lua. */
 export const PUBLISH = tupleOf(
+  // The base of the pattern under which this producer's receipts are kept.
+  'home',
   'producer',
+  'keepReceiptMs',
   // The batch's number, and that of the batch it must follow or 0.
   'sequence',
   'after',
   'receiptField',
-  'keepReceiptMs',
-  // A character for each message; see FORM.
+  // A character for each message (see FORM), and `partBreak` between parts.
   'forms',
-  // JSON for the features' hooks, or ''.
-  'extras',
-  // The last deadline of the batch's requests, or '' if it has none.
-  'requestDeadline',
-  // On a stream, the places of each unbroken run of requests, such as "1-64,70-70".
-  'requestRuns',
-  // What witness.ts expects of the clock, as JSON, or ''.
-  'witness',
-  // The size of the batch's largest message if that is over `largeBytes`, or ''.
-  'largest',
-  // Not '' if this connection has yet to store a batch of this producer.
-  'isResuming',
+  // PublishDetails as JSON, or '' if no part has any.
+  'details',
 );
+
+/** What the usual part does without. */
+export interface PartDetails {
+  /** For the features' hooks. */
+  extras?: object | undefined;
+  /** The last deadline of its requests. */
+  requestDeadline?: string | undefined;
+  /** On a stream, the places of each unbroken run of requests, such as "1-64,70-70". */
+  requestRuns?: string | undefined;
+  /** The size of its largest message, if that is over `largeBytes`. */
+  largest?: number | undefined;
+  /** What witness.ts expects of the clock. Nothing that asks the time is done without. */
+  witness?: string | undefined;
+  /** Redis may have restarted or lost its data since this producer last stored on the pattern. */
+  isResuming?: true | undefined;
+}
+
+export interface PublishDetails {
+  parts: (PartDetails | false)[];
+  /** Set whenever Redis may have no receipts of this producer. */
+  homeWitness: string | undefined;
+}
 
 /** Which values a message has. An envelope's field names are added in Redis, as each argument costs time. */
 export const FORM = {
@@ -64,6 +78,9 @@ export const PROTOCOL = {
   form: Object.fromEntries(Object.entries(FORM).map(([name, form]) => [name, form.charCodeAt(0)])),
   /** In a receipt, in place of the id of a message that a feature did not store. */
   skipped: 'skipped',
+  partBreak: '|',
+  /** In a receipt, before the place of the error that kept a message out. */
+  failed: '!',
   /** The fields of a group's state, as the stored format spells them. */
   state: {
     paused: 'paused',
@@ -118,12 +135,21 @@ export interface ClockReading {
   hasStepped?: true;
 }
 
+export interface PartSummary {
+  /** Later batches on this connection need not say `isResuming`. */
+  hasResumed?: true;
+  clock?: ClockReading;
+  /** A key that a feature watches exists, so the part needs a witness. */
+  isWatched?: true;
+}
+
 export interface PublishSummary {
+  /** Nothing was stored, since a witness is missing. */
+  lacksWitness?: true;
   /** Redis had no receipt of this producer. */
   isFirst: boolean;
-  /** Later batches on this connection need not say `isResuming`. */
-  hasResumed: boolean;
-  clock?: ClockReading;
+  /** By the part's place, from 1. */
+  parts: Record<string, PartSummary>;
 }
 
 export interface ExchangeSummary {
@@ -136,6 +162,8 @@ export interface ExchangeSummary {
   /** Each with a word for every message, separated by spaces. */
   marks?: Record<string, string>;
   cursor?: string;
+  /** If it asked for that: how many members the group has, and how many of their names sort before its own. */
+  standing?: { members: number; ahead: number };
   incidents?: Incidents;
 }
 

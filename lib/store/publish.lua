@@ -1,10 +1,11 @@
--- Stores a producer's batch. Its receipt is kept for a while, so a resend stores nothing twice.
--- A single request waits for all of this, so the usual batch decodes little and loads few modules.
+-- Stores a producer's batch, which has a part for each pattern. Its receipt is kept for a while, so a
+-- resend stores nothing twice. A single emit waits for all of this, so the usual batch decodes nothing
+-- and loads few modules.
 --
--- keys     the queue, the base, and those that features watch
+-- keys     each part's queue and base
 -- args     those that protocol.ts lists, and then the values of all messages
--- Returns  the receipt: the ids that the source gave, separated by spaces. If there is more to tell,
---          { the receipt, a PublishSummary }.
+-- Returns  the receipt: the ids that the source gave, separated by spaces, and then any errors as a line
+--          of JSON. If there is more to tell, { the receipt, a PublishSummary }.
 
 local format = require('format')
 local layout = require('layout')
@@ -13,36 +14,62 @@ local source = require('mode/source')
 
 local byte, call = string.byte, redis.call
 
--- `store` is called as source.append is, and finds the message's place in `batch.place`.
-local function storeEach(batch, args, store)
-  local forms, ids, at = args[protocol.publish.forms], {}, protocol.publishLength + 1
-  for place = 1, #forms do
-    local form = byte(forms, place)
-    batch.place = place
+local NO_DETAILS = {}
+
+-- Has `store` store the part's messages, and adds their ids to `ids`. It is called as source.append is,
+-- and finds the message's place in `part.place`.
+local function storeEach(part, store, ids)
+  local args = part.args
+  local forms, at, before, count = args[protocol.publish.forms], part.at, part.before, #ids
+  for place = 1, part.count do
+    local form = byte(forms, before + place)
+    local id
+    part.place = place
     if form == protocol.form.payload then
-      ids[place], at = store(batch, format.marker, args[at]), at + 1
+      id, at = store(part, format.marker, args[at]), at + 1
     elseif form == protocol.form.payloadAndMeta then
-      ids[place], at = store(batch, format.marker, args[at], format.metaField, args[at + 1]), at + 2
+      id, at = store(part, format.marker, args[at], format.metaField, args[at + 1]), at + 2
     elseif form == protocol.form.element then
-      ids[place], at = store(batch, args[at]), at + 1
+      id, at = store(part, args[at]), at + 1
     else
       local last = at + args[at]
-      ids[place], at = store(batch, unpack(args, at + 1, last)), last + 1
+      id, at = store(part, unpack(args, at + 1, last)), last + 1
+    end
+    ids[count + place] = id
+  end
+  return at
+end
+
+-- The parts that have a key which a feature watches, as a set of their places. Nothing if none has.
+local function findWatched(keys)
+  local watched, ends = {}, require('watched')
+  for index = 2, #keys, 2 do
+    for _, ending in ipairs(ends) do
+      watched[#watched + 1] = keys[index] .. ending
     end
   end
-  return ids
+  if not watched[1] or call('EXISTS', unpack(watched)) == 0 then
+    return nil
+  end
+  local places = {}
+  for index, key in ipairs(watched) do
+    local place = math.ceil(index / #ends)
+    places[place] = places[place] or #watched == 1 or call('EXISTS', key) == 1 or nil
+  end
+  return places
 end
 
 return function(keys, args)
-  local batch =
-    { queue = keys[1], base = keys[2], place = 0, witnessJson = args[protocol.publish.witness] }
-  local receiptsKey = batch.base .. layout.receipts .. args[protocol.publish.producer]
+  local receiptsKey = args[protocol.publish.home]
+    .. layout.receipts
+    .. args[protocol.publish.producer]
   local sequence, receiptField =
     args[protocol.publish.sequence], args[protocol.publish.receiptField]
   local known = call('HMGET', receiptsKey, 'sequence', 'run')
-  local stored, lastRun = tonumber(known[1]) or 0, known[2] or ''
+  local stored = tonumber(known[1]) or 0
   if stored >= tonumber(sequence) then
     -- Being a write, this also gives a WAIT that follows something to wait for.
+    require('store/pattern').allowWritesWhenFull({ base = args[protocol.publish.home] })
     call('HSET', receiptsKey, 'sequence', known[1])
     return call('HGET', receiptsKey, receiptField)
   end
@@ -50,59 +77,55 @@ return function(keys, args)
     return redis.error_reply('TRYAGAIN the batch before this one was not stored')
   end
 
-  local extrasJson = args[protocol.publish.extras]
-  if stored == 0 or extrasJson ~= '' then
-    require('store/pattern').claimMode(batch, source)
-    require('store/pattern').claimHistory(batch, source)
-  end
-  if stored == 0 then
-    -- This asks the time, which also makes the producer a witness from here on.
-    require('store/receipts').watch(
-      batch,
-      receiptsKey,
-      0,
-      tonumber(args[protocol.publish.keepReceiptMs])
-    )
-    require('store/expiring').sweep(batch)
-  end
-  local isResuming = args[protocol.publish.isResuming] ~= ''
-  if isResuming then
-    source.resume(batch)
-  end
-  local ids
-  if extrasJson ~= '' or keys[3] and call('EXISTS', unpack(keys, 3)) > 0 then
-    local features, store = require('features'), source.append
-    local extras = extrasJson ~= '' and cjson.decode(extrasJson) or {}
-    -- Last to first, so that the first feature is the first to see a message and the last to finish.
-    for index = #features, 1, -1 do
-      store = features[index].wrapStore(batch, extras, store)
-    end
-    ids = storeEach(batch, args, store)
-    for index = #features, 1, -1 do
-      features[index].finishBatch(batch, extras)
-    end
-  else
-    ids = storeEach(batch, args, source.append)
-  end
-  if args[protocol.publish.largest] ~= '' then
-    require('store/sizes').noteLarge(batch, tonumber(args[protocol.publish.largest]), ids)
-  end
-  local deadline, runs = args[protocol.publish.requestDeadline], args[protocol.publish.requestRuns]
-  if deadline ~= '' then
-    lastRun = require('store/requests/listing')(batch, deadline, runs, ids, lastRun)
+  local json, watched = args[protocol.publish.details], findWatched(keys)
+  local details = json ~= '' and cjson.decode(json) or NO_DETAILS
+  local batch = { isFirst = stored == 0, lastRun = known[2] or '', parts = nil, errors = nil }
+  local refusal = (watched or batch.isFirst)
+    and require('store/parts').lackOfWitness(batch, details, watched)
+  if refusal then
+    return { '', refusal }
   end
 
-  local receipt = table.concat(ids, ' ')
-  call('HSET', receiptsKey, 'sequence', sequence, receiptField, receipt, 'run', lastRun)
-  if stored > 0 and not isResuming and not batch.clockReading then
-    return receipt
+  local forms, ids, before, at = args[protocol.publish.forms], {}, 0, protocol.publishLength + 1
+  for place = 1, #keys / 2 do
+    local last = (string.find(forms, protocol.partBreak, before + 1, true) or #forms + 1) - 1
+    local part = {
+      queue = keys[place * 2 - 1],
+      base = keys[place * 2],
+      args = args,
+      before = before,
+      count = last - before,
+      at = at,
+      place = 0,
+    }
+    local own, isWatched = details.parts and details.parts[place], watched and watched[place]
+    local count = #ids
+    local isStored, result
+    -- One pattern's trouble, such as a key of another type, must not fail the others.
+    if own then
+      part.number, part.isWatched = place, isWatched
+      isStored, result = pcall(require('store/parts').store, batch, part, own, ids, storeEach)
+    else
+      isStored, result = pcall(storeEach, part, source.append, ids)
+    end
+    if not isStored then
+      require('store/parts').noteFailure(batch, part, result, ids, count)
+      result = storeEach(part, function() end, {})
+    end
+    before, at = last + 1, result
   end
-  return {
-    receipt,
-    cjson.encode({
-      isFirst = stored == 0,
-      hasResumed = source.hasResumed(),
-      clock = batch.clockReading,
-    }),
-  }
+
+  if batch.isFirst then
+    local home = { base = args[protocol.publish.home], witnessJson = details.homeWitness }
+    local keepMs = tonumber(args[protocol.publish.keepReceiptMs])
+    require('store/receipts').watch(home, receiptsKey, 0, keepMs)
+    require('store/expiring').sweep(home)
+  end
+  local receipt = table.concat(ids, ' ')
+  receipt = batch.errors and receipt .. '\n' .. cjson.encode(batch.errors) or receipt
+  call('HSET', receiptsKey, 'sequence', sequence, receiptField, receipt, 'run', batch.lastRun)
+  if batch.parts or batch.isFirst then
+    return { receipt, cjson.encode({ isFirst = batch.isFirst, parts = batch.parts or {} }) }
+  end
+  return receipt
 end

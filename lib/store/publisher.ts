@@ -1,37 +1,33 @@
-import { hasCode } from '../core/errors.js';
-import { pushTuple } from '../core/extensions.js';
-import type { Field, IncomingReply, Outgoing } from '../core/message.js';
-import { BATCH_WINDOW } from '../core/mode.js';
-import type { Batch, Publisher } from '../core/mode.js';
-import { randomName } from '../core/names.js';
+import type { Field, Outgoing } from '../core/message.js';
+import type { Carrier, Publisher } from '../core/mode.js';
 import type { ProducerSettings } from '../core/settings.js';
 import { ignore } from '../core/timing.js';
-import { awaitCopies } from '../redis/confirm.js';
-import type { Connections } from '../redis/connections.js';
-import type { Link } from '../redis/link.js';
 import { checkFlat, metaOf } from '../wire/envelope.js';
-import type { Links } from './linker.js';
-import { FORM, PROTOCOL, PUBLISH } from './protocol.js';
-import type { PublishSummary } from './protocol.js';
+import { FORM, PROTOCOL } from './protocol.js';
+import type { PartDetails, PartSummary } from './protocol.js';
 import { Script } from './script.js';
 import type { Source } from './source.js';
 import type { Store } from './store.js';
 import { Witness } from './witness.js';
 
-/** A receipt must outlive every resend, and resends end with the messages' deadline. */
-const RECEIPT_SLACK_MS = 10_000;
-/** Below this size the system call costs more than the batch, so several patterns share one. */
-const SMALL_BATCH = 16;
 const FULL_NOTICE_GAP_MS = 200;
 
-interface EncodedBatch {
-  args: Field[];
-  /** Has a hole wherever Redis gives the id. */
-  ownIds: string[];
-  hasRequests: boolean;
+/** A batch that its parts are being added to. */
+export interface Draft {
+  /** Starts the ids that the producer gives. A resend has to make the same ones. */
+  readonly idPrefix: string;
+  /** Redis's clock. */
+  readonly now: number;
+  /** Counts the times that Redis may have forgotten this producer. */
+  readonly epoch: number;
+  readonly values: Field[];
+  /** For all its messages so far. It has a hole wherever Redis gives the id. */
+  readonly ownIds: string[];
+  count: number;
+  forms: string;
 }
 
-/** The places of each unbroken run of requests, as PUBLISH describes them. */
+/** The places of each unbroken run of requests, as PartDetails describes them. */
 function requestRuns(messages: readonly Outgoing[]): string {
   let runs = '';
   messages.forEach(({ request }, index) => {
@@ -41,171 +37,6 @@ function requestRuns(messages: readonly Outgoing[]): string {
   return runs;
 }
 
-/** One producer's side of publish.lua. */
-export class StoredPublisher implements Publisher {
-  private readonly producer = randomName();
-  private readonly connections: Connections;
-  private readonly links: Links;
-  private readonly script: Script;
-  private readonly key: string;
-  private readonly keys: Field[];
-  private readonly channel: string;
-  private readonly witness = new Witness();
-  private storedOn: { link: Link; generation: number } | undefined;
-  private toldFullAt = -Infinity;
-
-  constructor(
-    private readonly shared: Store,
-    private readonly source: Source,
-    private readonly pattern: string,
-    private readonly settings: ProducerSettings,
-    private readonly onReply: (reply: IncomingReply) => void,
-  ) {
-    this.connections = shared.connections;
-    this.links = { mode: source.name, features: settings.extensions };
-    this.script = Script.of('store/publish', this.links);
-    this.key = this.connections.keys.queue(pattern);
-    const base = this.connections.keys.base(pattern);
-    const watched = settings.extensions.flatMap(({ watches }) => (watches ? base + watches : []));
-    this.keys = [this.key, base, ...watched];
-    this.channel = this.connections.keys.notices(pattern);
-  }
-
-  get isReady(): boolean {
-    return this.link.isReady;
-  }
-
-  private get link(): Link {
-    return this.connections.linkFor(this.key);
-  }
-
-  connect(): Promise<void> {
-    return this.link.ready();
-  }
-
-  check({ isFlat, body }: Outgoing): void {
-    if (isFlat) checkFlat(body, this.source.name);
-  }
-
-  async store(batch: Batch): Promise<string[]> {
-    const { link, pattern, settings } = this;
-    const { generation } = link;
-    const isResuming = this.storedOn?.link !== link || this.storedOn.generation !== generation;
-    const { args, ownIds, hasRequests } = this.encode(batch, isResuming);
-    const askedAt = performance.now();
-    let reply;
-    try {
-      if (batch.messages.length < SMALL_BATCH) link.gatherWrites();
-      reply = await this.run(this.script, args);
-    } catch (error) {
-      if (hasCode(error, 'OUT_OF_MEMORY')) this.askForTrim();
-      throw error;
-    }
-    const [receipt, summary] = (Array.isArray(reply) ? reply : [reply]) as [Buffer, Buffer?];
-    if (summary) {
-      const { isFirst, hasResumed, clock } = JSON.parse(summary.toString()) as PublishSummary;
-      this.witness.note(clock, askedAt);
-      if (isResuming && hasResumed) this.storedOn = { link, generation };
-      if (isFirst) void this.shared.register(pattern);
-    }
-    if (hasRequests) this.shared.sweeper.watch(pattern, settings.timeoutMs);
-    if (settings.confirm) await awaitCopies(link, generation, settings.confirm);
-    const ids = String(receipt).split(' ');
-    ownIds.forEach((id, index) => {
-      if (ids[index] === PROTOCOL.skipped) this.reportSkipped(id);
-      ids[index] = id;
-    });
-    return ids;
-  }
-
-  async withdraw(requestId: string, messageId: string): Promise<void> {
-    await this.runScript('store/requests/withdraw', [this.channel, requestId, messageId]);
-  }
-
-  runScript(path: string, args: readonly string[]): Promise<unknown> {
-    return this.run(Script.of(path, this.links), args);
-  }
-
-  close = ignore;
-
-  private run(script: Script, args: readonly Field[]): Promise<unknown> {
-    const { keys } = this;
-    return this.link.use(
-      (redis) => script.run(redis, keys.length, keys.concat(args)),
-      this.pattern,
-    );
-  }
-
-  private encode({ messages, sequence, after }: Batch, isResuming: boolean): EncodedBatch {
-    const { source, settings } = this;
-    const { inbox } = this.shared;
-    const now = this.connections.now(this.key);
-    const values: Field[] = [];
-    const ownIds: string[] = [];
-    let [forms, largest] = ['', 0];
-    let deadline: number | undefined;
-    let hasExtras = false as boolean;
-    messages.forEach((message, index) => {
-      // One that is not due yet has no entry to be named after. A resend has to make the same id.
-      const needsId = !source.givesIds || message.dueAt !== undefined;
-      const id = message.id ?? (needsId ? `${this.producer}-${sequence}-${index}` : undefined);
-      if (id !== undefined) ownIds[index] = id;
-      largest = Math.max(largest, message.bytes);
-      hasExtras ||= message.extras !== undefined;
-      deadline = message.request?.deadline ?? deadline;
-      forms += message.isFlat
-        ? pushFlat(values, message.body)
-        : source.envelop(
-            values,
-            message.body as Field,
-            metaOf(message, id, now, inbox.name),
-            message.dueAt?.(now) ?? now,
-          );
-    });
-    if (deadline !== undefined) inbox.open(this.onReply, settings.timeoutMs);
-    const args: Field[] = [];
-    pushTuple(args, PUBLISH, {
-      producer: this.producer,
-      sequence: String(sequence),
-      after: String(after ?? 0),
-      receiptField: `ids${sequence % BATCH_WINDOW}`,
-      keepReceiptMs: String(settings.timeoutMs + RECEIPT_SLACK_MS),
-      forms,
-      extras: hasExtras ? this.extrasOf(messages, ownIds) : '',
-      // To the second, so that a list's requests share few records.
-      requestDeadline:
-        deadline === undefined
-          ? ''
-          : `${Math.ceil((now + deadline - performance.now()) / 1000)}000`,
-      requestRuns: deadline !== undefined && source.givesIds ? requestRuns(messages) : '',
-      witness: this.witness.testify(),
-      largest: largest > PROTOCOL.largeBytes ? String(largest) : '',
-      isResuming: isResuming ? '1' : '',
-    });
-    return { args: args.concat(values), ownIds, hasRequests: deadline !== undefined };
-  }
-
-  private extrasOf(messages: readonly Outgoing[], ids: readonly string[]): string {
-    const batch = { pattern: this.pattern, channel: this.channel, messages, ids };
-    return JSON.stringify(
-      Object.assign({}, ...this.settings.extensions.map((extension) => extension.encode(batch))),
-    );
-  }
-
-  private reportSkipped(id: string): void {
-    const { events } = this.connections.reporting;
-    for (const extension of this.settings.extensions)
-      extension.onSkipped?.(this.pattern, id, events);
-  }
-
-  /** Idle consumers would not notice for a while that their finished history is in the way. */
-  private askForTrim(): void {
-    if (performance.now() - this.toldFullAt < FULL_NOTICE_GAP_MS) return;
-    this.toldFullAt = performance.now();
-    this.link.use((redis) => redis.publish(this.channel, '{"kind":"check"}')).catch(ignore);
-  }
-}
-
 function pushFlat(values: Field[], body: Outgoing['body']): string {
   if (!Array.isArray(body)) {
     values.push(body);
@@ -213,4 +44,119 @@ function pushFlat(values: Field[], body: Outgoing['body']): string {
   }
   values.push(String(body.length), ...body);
   return FORM.fields;
+}
+
+/** What one producer knows of one pattern, and how it writes that pattern's part of a batch. */
+export class StoredPublisher implements Publisher {
+  readonly carrier: Carrier;
+  readonly key: string;
+  readonly base: string;
+  readonly witness = new Witness();
+  private readonly channel: string;
+  private resumedIn = -1;
+  private registeredIn = -1;
+  private isWatched = false;
+  private toldFullAt = -Infinity;
+
+  constructor(
+    private readonly store: Store,
+    private readonly source: Source,
+    readonly pattern: string,
+    private readonly settings: ProducerSettings,
+    carrierFor: (publisher: StoredPublisher) => Carrier,
+  ) {
+    const { keys } = store.connections;
+    this.key = keys.queue(pattern);
+    this.base = keys.base(pattern);
+    this.channel = keys.notices(pattern);
+    this.carrier = carrierFor(this);
+  }
+
+  check({ isFlat, body }: Outgoing): void {
+    if (isFlat) checkFlat(body, this.source.name);
+  }
+
+  encode(messages: readonly Outgoing[], draft: Draft): PartDetails | false {
+    const { source } = this;
+    const { values, ownIds, now, count: first } = draft;
+    let largest = 0;
+    let deadline: number | undefined;
+    let hasExtras = false;
+    for (const message of messages) {
+      // One that is not due yet has no entry to be named after.
+      const needsId = !source.givesIds || message.dueAt !== undefined;
+      const id = message.id ?? (needsId ? draft.idPrefix + String(draft.count) : undefined);
+      if (id !== undefined) ownIds[draft.count] = id;
+      draft.count++;
+      largest = Math.max(largest, message.bytes);
+      hasExtras ||= message.extras !== undefined;
+      deadline = message.request?.deadline ?? deadline;
+      draft.forms += message.isFlat
+        ? pushFlat(values, message.body)
+        : source.envelop(
+            values,
+            message.body as Field,
+            metaOf(message, id, now, this.store.inbox.name),
+            message.dueAt?.(now) ?? now,
+          );
+    }
+    const isResuming = this.resumedIn !== draft.epoch || undefined;
+    const mayAskTime = isResuming ?? (hasExtras || this.isWatched);
+    const isLarge = largest > PROTOCOL.largeBytes;
+    if (!mayAskTime && !isLarge && deadline === undefined) return false;
+    return {
+      extras: hasExtras ? this.extrasOf(messages, ownIds.slice(first)) : undefined,
+      // To the second, so that a list's requests share few records.
+      requestDeadline:
+        deadline === undefined
+          ? undefined
+          : `${Math.ceil((now + deadline - performance.now()) / 1000)}000`,
+      requestRuns: deadline !== undefined && source.givesIds ? requestRuns(messages) : '',
+      largest: isLarge ? largest : undefined,
+      witness: mayAskTime ? this.witness.testify() : undefined,
+      isResuming,
+    };
+  }
+
+  note({ clock, hasResumed, isWatched }: PartSummary, epoch: number, askedAt: number): void {
+    this.witness.note(clock, askedAt);
+    this.isWatched ||= isWatched === true;
+    if (hasResumed) this.resumedIn = epoch;
+    if (clock === undefined || this.registeredIn >= epoch) return;
+    this.registeredIn = epoch;
+    void this.store.register(this.pattern);
+  }
+
+  reportSkipped(id: string): void {
+    const { events } = this.store.connections.reporting;
+    for (const extension of this.settings.extensions)
+      extension.onSkipped?.(this.pattern, id, events);
+  }
+
+  /** Idle consumers would not notice for a while that their finished history is in the way. */
+  askForTrim(): void {
+    if (performance.now() - this.toldFullAt < FULL_NOTICE_GAP_MS) return;
+    this.toldFullAt = performance.now();
+    const link = this.store.connections.linkFor(this.key);
+    link.use((redis) => redis.publish(this.channel, '{"kind":"check"}')).catch(ignore);
+  }
+
+  async withdraw(requestId: string, messageId: string): Promise<void> {
+    await this.runScript('store/requests/withdraw', [this.channel, requestId, messageId]);
+  }
+
+  runScript(path: string, args: readonly string[]): Promise<unknown> {
+    const script = Script.of(path, { mode: this.source.name, features: this.settings.extensions });
+    return this.store.connections
+      .linkFor(this.key)
+      .use((redis) => script.run(redis, 2, [this.key, this.base, ...args]), this.pattern);
+  }
+
+  close = ignore;
+
+  private extrasOf(messages: readonly Outgoing[], ids: readonly string[]): object {
+    const part = { pattern: this.pattern, channel: this.channel, messages, ids };
+    const { extensions } = this.settings;
+    return Object.assign({}, ...extensions.map((extension) => extension.encode(part))) as object;
+  }
 }

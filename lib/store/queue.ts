@@ -2,6 +2,7 @@ import { RedisMqError } from '../core/errors.js';
 import type { QueueExtension } from '../core/extensions.js';
 import type { OutgoingReply } from '../core/message.js';
 import { MAX_ARGUMENTS } from '../core/mode.js';
+import { fetchedOf } from '../core/queue.js';
 import type {
   Completions,
   Exchanged,
@@ -28,11 +29,12 @@ import { deliverToInbox } from './replies/delivery.js';
 import { listsItsRequests } from './replies/inbox.js';
 import { Script } from './script.js';
 import type { Source, Waiter } from './source.js';
+import { Standby } from './standby.js';
 import type { Store } from './store.js';
 import { Upkeep } from './upkeep.js';
 import { Witness } from './witness.js';
 
-type ScriptName = 'exchange' | 'upkeep' | 'renew' | 'reconcile';
+type ScriptName = 'exchange' | 'upkeep' | 'bundledUpkeep' | 'renew' | 'reconcile';
 
 export interface QueueParts {
   store: Store;
@@ -56,6 +58,7 @@ export class StoredQueue implements Queue {
   private readonly waiter: Waiter;
   private readonly contact: Contact;
   private readonly witness = new Witness();
+  private readonly standby = new Standby();
   private readonly upkeeper: Upkeep;
   private readonly scripts: Record<ScriptName, Script>;
   private spec: string;
@@ -68,8 +71,8 @@ export class StoredQueue implements Queue {
     const { store, source, settings, extensions, consumer, isSubscribed } = parts;
     const { pattern, group, leaseMs } = settings;
     const { keys } = (this.connections = store.connections);
-    const script = (name: ScriptName): Script =>
-      Script.of(`store/${name}`, { mode: source.name, features: extensions });
+    const script = (name: ScriptName, isBundled = false): Script =>
+      Script.of(`store/${name}`, { mode: source.name, features: extensions, isBundled });
     this.settings = settings;
     this.key = keys.queue(pattern);
     this.base = keys.base(pattern);
@@ -77,14 +80,14 @@ export class StoredQueue implements Queue {
     this.scripts = {
       exchange: script('exchange'),
       upkeep: script('upkeep'),
+      bundledUpkeep: script('upkeep', true),
       renew: script('renew'),
       reconcile: script('reconcile'),
     };
     this.upkeeper = new Upkeep({
       ...{ consumer, leaseMs, isSubscribed, contact: this.contact, witness: this.witness },
-      mostRenewed: source.mostRenewed,
       renew: (refs) => this.ask('renew', { refs }),
-      run: (request) => this.runUpkeep(request),
+      run: (request, mayBundle) => this.runUpkeep(request, mayBundle),
       reconciliation: new Reconciliation(store, {
         ...{ pattern, key: this.key, groupBase: keys.groupBase(pattern, group) },
         run: (found) => this.run('reconcile', found),
@@ -105,6 +108,7 @@ export class StoredQueue implements Queue {
 
   async exchange(completions: Completions, limits: FetchLimits | undefined): Promise<Exchanged> {
     const { acks, extras } = completions;
+    if (this.needsFreshClock()) await this.connections.freshenClock(this.key);
     const { changes, errors, notes, doneCount } = encodeChanges(completions.changes);
     const [askedAt, witness] = [performance.now(), this.witness.testify()];
     const completed = this.takeCompleted() + acks.length + doneCount;
@@ -117,7 +121,7 @@ export class StoredQueue implements Queue {
       limits,
       completed,
       witness,
-      mayBeReplayed: this.upkeeper.mayBeReplayed,
+      isRacing: this.standby.isRacing,
       now: this.connections.clockFor(this.key).cautiousNow(),
     };
     const reply = await this.run('exchange', request);
@@ -125,6 +129,7 @@ export class StoredQueue implements Queue {
     const summary = JSON.parse(json.toString()) as ExchangeSummary;
     this.witness.note(summary.clock, askedAt);
     this.cursor = summary.cursor ?? this.cursor;
+    if (limits) this.standby.noteFetch(summary);
     if (summary.incidents) await this.report(summary.incidents);
     return {
       refused: summary.refused ?? [],
@@ -140,8 +145,14 @@ export class StoredQueue implements Queue {
 
   async wait(messages: number): Promise<Fetched> {
     const session = this.contact.verified;
+    const rest = this.standby.rest();
+    if (rest) return rest.then(() => fetchedOf([], 'empty'));
     const fetched = await this.waiter.wait(messages, this.cursor);
-    if (fetched.count === 0 || this.contact.isIn(session)) return fetched;
+    this.standby.isRacing = this.waiter.needsCursor && fetched.state === 'more';
+    if (fetched.count === 0) return fetched;
+    // Their deadlines are about to be judged.
+    if (this.needsFreshClock()) await this.connections.freshenClock(this.key);
+    if (this.contact.isIn(session)) return fetched;
     // They may come from a primary that has been replaced. If not, they are found as orphans.
     throw new RedisMqError('UNAVAILABLE', 'The connection to Redis broke during a read.');
   }
@@ -164,8 +175,21 @@ export class StoredQueue implements Queue {
     return (await this.contact.use((redis) => redis.hget(state, PROTOCOL.state.epoch))) ?? '';
   }
 
+  sayBusy(): void {
+    const channel = this.connections.keys.busy(this.settings.group);
+    this.contact.link.use((redis) => redis.publish(channel, this.parts.consumer)).catch(ignore);
+  }
+
   stopWaiting(): Promise<void> {
+    this.standby.end();
     return this.waiter.stop();
+  }
+
+  /** Traffic counts as a use of the clock, whether or not it has deadlines. */
+  private needsFreshClock(): boolean {
+    const clock = this.connections.clockFor(this.key);
+    clock.now();
+    return clock.isStale;
   }
 
   private takeCompleted(): number {
@@ -175,6 +199,7 @@ export class StoredQueue implements Queue {
   }
 
   private async sendAcks(send: NonNullable<Source['acknowledge']>, refs: string[]): Promise<void> {
+    this.contact.link.gatherWrites();
     await this.contact.use((redis) => {
       const replies = [];
       for (let first = 0; first < refs.length; first += MAX_ARGUMENTS) {
@@ -187,8 +212,12 @@ export class StoredQueue implements Queue {
   }
 
   private run(name: ScriptName, request: object): Promise<unknown> {
-    const values = [this.key, this.base, this.spec, JSON.stringify(request)];
-    return this.contact.use((redis) => this.scripts[name].run(redis, 2, values));
+    const { contact, key, base, spec } = this;
+    const [script, json] = [this.scripts[name], JSON.stringify(request)];
+    if (name !== 'bundledUpkeep')
+      return contact.use((redis) => script.run(redis, 2, [key, base, spec, json]));
+    const { bundler } = this.parts.store;
+    return contact.follow(bundler.run(script, this.settings.pattern, [key, base], [spec, json]));
   }
 
   private async ask(name: ScriptName, request: object): Promise<UpkeepSummary> {
@@ -197,8 +226,9 @@ export class StoredQueue implements Queue {
     return summary;
   }
 
-  private async runUpkeep(request: object): Promise<UpkeepSummary> {
-    const summary = await this.ask('upkeep', { ...request, completed: this.takeCompleted() });
+  private async runUpkeep(request: object, mayBundle: boolean): Promise<UpkeepSummary> {
+    const name = mayBundle && this.connections.spansSlots ? 'bundledUpkeep' : 'upkeep';
+    const summary = await this.ask(name, { ...request, completed: this.takeCompleted() });
     if (!this.hasJoined && this.settings.startFrom === 'newest') {
       // Should the group vanish, it is made again from here, not from whatever is newest then.
       this.spec = this.specFrom(summary.cursor ?? '0');

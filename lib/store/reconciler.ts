@@ -9,7 +9,7 @@ const STEP_GAP_MS = 5;
 /** Lets all of a server's queues join one scan. */
 const GATHER_MS = 50;
 
-const KINDS = [LAYOUT.lane, LAYOUT.held, LAYOUT.backup];
+const KINDS = [LAYOUT.lane, LAYOUT.held, LAYOUT.elements, LAYOUT.backup];
 /** A glob has no alternatives, so this has one of their letters at each place. */
 const MATCH = `*${LAYOUT.group}*:${[1, 2, 3, 4].map((at) => `[${KINDS.map((kind) => kind[at]).join('')}]`).join('')}*`;
 

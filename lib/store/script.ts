@@ -18,7 +18,12 @@ export class Script {
 
   /** `entry` is a path under lib/ without the extension. Queues with the same features share a script. */
   static of(entry: string, links: Links = {}): Script {
-    const name = [entry, links.mode, links.features?.map(({ path }) => path)].join();
+    const name = [
+      entry,
+      links.mode,
+      links.isBundled,
+      links.features?.map(({ path }) => path),
+    ].join();
     const script = scripts.get(name) ?? new Script(link(entry, links));
     scripts.set(name, script);
     return script;

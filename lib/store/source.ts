@@ -20,8 +20,6 @@ export interface Source {
   readonly offers: readonly Capability[];
   /** Whether Redis gives each message an id. */
   readonly givesIds: boolean;
-  /** How many leases one script can renew without holding Redis for more than a few milliseconds. */
-  readonly mostRenewed: number;
   /** Appends an enveloped message to the values for publish.lua, and returns its FORM. */
   envelop(values: Field[], payload: Field, meta: Meta | undefined, dueAt: number): string;
   /** Set if one command can acknowledge messages, which is cheaper than passing them to a script. */

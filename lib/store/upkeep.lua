@@ -51,7 +51,6 @@ return function(keys, args)
   end
 
   if request.isInDoubt then
-    reader.verify(group)
     require('store/lane-names').review(group)
   end
   if #held.refs > 0 then

@@ -10,6 +10,8 @@ import type { Witness } from './witness.js';
 
 /** How often to look for what has become due when notices cannot be heard. */
 const POLL_MS = 1000;
+/** How many leases one script can renew without holding Redis for more than a few milliseconds. */
+const MOST_RENEWED = 1500;
 const SWEEP_GAP_MS = 5000;
 /** History that takes less of `maxmemory` than this is not what fills Redis. */
 const SHARE_WORTH_TRIMMING = 1 / 50;
@@ -19,7 +21,6 @@ const SHARE_TO_PREFETCH = 1 / 64;
 export interface UpkeepParts {
   consumer: string;
   leaseMs: number;
-  mostRenewed: number;
   contact: Contact;
   witness: Witness;
   reconciliation: Reconciliation;
@@ -27,7 +28,7 @@ export interface UpkeepParts {
   /** Runs renew.lua. */
   renew(refs: string[]): Promise<UpkeepSummary>;
   /** Runs upkeep.lua. */
-  run(request: object): Promise<UpkeepSummary>;
+  run(request: object, mayBundle: boolean): Promise<UpkeepSummary>;
 }
 
 /** Tells upkeep.lua what only this process knows: its timers, and what it has seen of Redis and its peers. */
@@ -35,45 +36,42 @@ export class Upkeep {
   private readonly silences = new Silences();
   private claimFrom = '0-0';
   private runId = '';
-  /** What was held at the last break, and still is. */
-  private survivors = new Set<string>();
 
   constructor(private readonly parts: UpkeepParts) {}
-
-  /** Whether Redis may replay, after its next restart, a verdict that is yet to be written. */
-  get mayBeReplayed(): boolean {
-    return this.survivors.size > 0;
-  }
 
   async run(request: UpkeepRequest): Promise<UpkeepReport> {
     const { parts } = this;
     const { contact, witness } = parts;
     const session = contact.isInDoubt ? await this.resume() : undefined;
     const refs = request.held.refs.toSorted();
-    this.survivors = new Set(session ? refs : refs.filter((ref) => this.survivors.has(ref)));
     const lostEarlier: string[] = [];
     // Orphans can only be told from a whole list.
-    while (refs.length > parts.mostRenewed && !request.releaseOrphans)
-      lostEarlier.push(...((await parts.renew(refs.splice(0, parts.mostRenewed))).lostRefs ?? []));
+    while (refs.length > MOST_RENEWED && !request.releaseOrphans)
+      lostEarlier.push(...((await parts.renew(refs.splice(0, MOST_RENEWED))).lostRefs ?? []));
 
     void sampleMemory(contact.link);
     const memory = lastMemorySample(contact.link);
     const [askedAt, silences] = [performance.now(), this.silences.soFar()];
-    const summary = await parts.run({
-      ...request,
-      held: { ...request.held, refs },
-      refCount: request.held.refs.length,
-      isInDoubt: session !== undefined,
-      leasesApply: contact.hasSettled && !request.leave,
-      trustsClock:
-        askedAt >= Math.max(contact.brokenAt, contact.slowAt, witness.steppedAt) + parts.leaseMs,
-      silences,
-      witness: witness.testify(),
-      runId: this.runId,
-      isSubscribed: isWatchable(parts.consumer) && parts.isSubscribed(),
-      claimFrom: this.claimFrom,
-      worthTrimmingBytes: memory.isShort ? memory.maxBytes * SHARE_WORTH_TRIMMING : undefined,
-    });
+    // Only the first run in a bundle can tell that Redis is full.
+    const mayBundle = request.isRoutine && !session && !memory.isShort;
+    const summary = await parts.run(
+      {
+        ...request,
+        held: { ...request.held, refs },
+        refCount: request.held.refs.length,
+        isInDoubt: session !== undefined,
+        leasesApply: contact.hasSettled && !request.leave,
+        trustsClock:
+          askedAt >= Math.max(contact.brokenAt, contact.slowAt, witness.steppedAt) + parts.leaseMs,
+        silences,
+        witness: witness.testify(),
+        runId: this.runId,
+        isSubscribed: isWatchable(parts.consumer) && parts.isSubscribed(),
+        claimFrom: this.claimFrom,
+        worthTrimmingBytes: memory.isShort ? memory.maxBytes * SHARE_WORTH_TRIMMING : undefined,
+      },
+      mayBundle,
+    );
     contact.verified = session ?? contact.verified;
     witness.note(summary.clock, askedAt);
     this.silences.note(silences, summary.holders ?? {});

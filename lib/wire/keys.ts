@@ -74,6 +74,11 @@ export class Keys {
     return Array.from({ length: 16 }, (_, index) => `${this.prefix}mq:{probe}{${index}}`);
   }
 
+  /** Keys that share no tag. */
+  get slotProbes(): string[] {
+    return Array.from({ length: 16 }, (_, index) => `${this.prefix}mq:{probe-${index}}`);
+  }
+
   mode(pattern: string): string {
     return this.base(pattern) + LAYOUT.mode;
   }
@@ -109,6 +114,11 @@ export class Keys {
 
   notices(pattern: string): string {
     return `${this.channelBase}:notices:${pattern}`;
+  }
+
+  /** Where a group's processes say that they hold messages. */
+  busy(group: string): string {
+    return `${this.channelBase}:busy:${group}`;
   }
 
   presence(consumer: string): string {

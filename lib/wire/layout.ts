@@ -23,6 +23,8 @@ export const LAYOUT = {
   // After a group's base, and before a consumer's name.
   held: ':held:',
   stalled: ':stalled:',
+  elements: ':elements:',
+  // Format 1 kept those in two lists.
   backup: ':backup:',
   backupRefs: ':backup-refs:',
 } as const;

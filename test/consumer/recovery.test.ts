@@ -39,7 +39,7 @@ scenario(
     if (world.mode === 'streams') {
       expect(await world.redis.client.xinfo('CONSUMERS', 'job', 'test')).toHaveLength(1);
     } else {
-      expect(await world.redis.client.keys('*backup*')).toEqual([]);
+      expect(await world.redis.client.keys('*:elements:*')).toEqual([]);
     }
   },
 );

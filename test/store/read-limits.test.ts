@@ -22,7 +22,8 @@ for (const extras of [{}, { ordered: true }] as const) {
       const before = Number(await world.redis.info('used_memory'));
       const runs = new Recorder();
       await world.serve([onEvent('job', () => runs.push(1), extras)], options);
-      await runs.count(232);
+      // Moving 128 MB takes long on a machine that runs other tests too.
+      await runs.count(232, { timeoutMs: 80_000 });
       expect(Number(await world.redis.info('used_memory_peak')) - before).toBeLessThan(64 * MIB);
     },
   );

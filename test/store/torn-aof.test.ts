@@ -76,7 +76,7 @@ async function consumeSome(world: Harness, extras: RedisMqHandlerOptions, count:
 function placesInTransactions(aof: string, from: number): number[] {
   const transactions = aof.slice(from).matchAll(/\$5\r\nMULTI\r\n.*?\$4\r\nEXEC\r\n/gis);
   return [...transactions]
-    .filter(([text]) => /:(line|backup|delayed)/.test(text))
+    .filter(([text]) => /:(line|elements|delayed)/.test(text))
     .flatMap((transaction) =>
       [...transaction[0].matchAll(/\*\d+\r\n\$/g)]
         .slice(1)

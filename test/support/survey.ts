@@ -18,8 +18,8 @@ if call('TYPE', queue).ok == 'stream' then
 else
   owed = call('LLEN', queue) + call('LLEN', base .. ':arrived')
 end
-for _, key in ipairs(call('KEYS', own .. ':backup:*')) do
-  hold(string.sub(key, #own + 9), call('LLEN', key))
+for _, key in ipairs(call('KEYS', own .. ':elements:*')) do
+  hold(string.sub(key, #own + 11), call('HLEN', key))
 end
 for _, count in pairs(held) do owed = owed + count end
 for _, key in ipairs(call('KEYS', own .. ':held:*')) do

@@ -1,4 +1,4 @@
-import { Alarm, waitAtMost } from '../../core/timing.js';
+import { Alarm, waitAtMost, withTimeout } from '../../core/timing.js';
 
 /** A handler that never ends must not stop the other suspects for ever. */
 const PATIENCE_MS = 30_000;
@@ -6,6 +6,8 @@ const PATIENCE_MS = 30_000;
 const GATHER_MS = 50;
 /** So many may be blamed for one crash, and then have to be tried one at a time. */
 const MAX_WIDTH = 64;
+/** A suspect whose process has survived this long is unlikely to be the one that kills it. */
+const PROBATION_MS = 200;
 /** For how long the less blamed go first, so that crashes with another cause do not pile up on one message. */
 const PRECEDENCE_MS = 5000;
 
@@ -15,7 +17,7 @@ export interface Suspect {
   tryOut(): Promise<boolean>;
 }
 
-/** Suspects that take turns, the least blamed first. It tries one more at once for each that proves harmless. */
+/** Suspects that take turns, the least blamed first. It tries one more at once for each that seems harmless. */
 class Line {
   private readonly waiting: Suspect[] = [];
   private running = 0;
@@ -23,7 +25,7 @@ class Line {
 
   constructor(
     private readonly maxWidth: number,
-    private readonly onEnd: () => void,
+    private readonly onChange: () => void,
   ) {}
 
   get isIdle(): boolean {
@@ -41,12 +43,15 @@ class Line {
 
   private async run(suspect: Suspect): Promise<void> {
     this.running++;
-    const tried = suspect.tryOut().then((hasRun) => {
-      if (hasRun) this.width = Math.min(this.width + 1, this.maxWidth);
-    });
+    const tried = suspect.tryOut();
+    // Slow handlers would otherwise leave the slots idle, with whole keys waiting behind them.
+    if (await withTimeout(PROBATION_MS, tried, () => Promise.resolve(true), false)) {
+      this.width = Math.min(this.width + 1, this.maxWidth);
+      this.onChange();
+    }
     await waitAtMost(PATIENCE_MS, tried, 'unref');
     this.running--;
-    this.onEnd();
+    this.onChange();
   }
 }
 

@@ -13,8 +13,6 @@ local call = redis.call
 -- Most windows that are shortened have ended by then.
 local FIRST_LOOK_MS = 120000
 
-local namesByWindow, repeats = {}, 0
-
 -- Some hosts place a key by its last braces.
 local function nameOf(id)
   return string.find(id, '[{}]') and '#' .. redis.sha1hex(id) or id
@@ -33,20 +31,22 @@ local function liveName(pattern, id)
   return name ~= id and redis.pcall('EXISTS', prefixOf(pattern) .. id) == 1 and id
 end
 
-function dedupe.wrapStore(_, extras, store)
+function dedupe.wrapStore(part, extras, store)
   local values, at, isSeen = extras.dedupe, 0, {}
   if not values then
     return store
   end
-  return function(batch, ...)
-    if values[at + tuple.field.place] ~= batch.place then
-      return store(batch, ...)
+  local namesByWindow = {}
+  part.dedupe = { namesByWindow = namesByWindow, repeats = 0 }
+  return function(_, ...)
+    if values[at + tuple.field.place] ~= part.place then
+      return store(part, ...)
     end
     local id, windowMs = values[at + tuple.field.id], values[at + tuple.field.windowMs]
     at = at + tuple.length
-    local result = (isSeen[id] or liveName(batch, id)) and protocol.skipped or store(batch, ...)
+    local result = (isSeen[id] or liveName(part, id)) and protocol.skipped or store(part, ...)
     if result == protocol.skipped then
-      repeats = repeats + 1
+      part.dedupe.repeats = part.dedupe.repeats + 1
     else
       local names = namesByWindow[windowMs] or {}
       isSeen[id], namesByWindow[windowMs], names[#names + 1] = true, names, nameOf(id)
@@ -56,15 +56,19 @@ function dedupe.wrapStore(_, extras, store)
 end
 
 -- After all else, so that an id is never marked as seen without its message.
-function dedupe.finishBatch(batch)
+function dedupe.finishPart(part)
+  if not part.dedupe then
+    return
+  end
+  local namesByWindow, repeats = part.dedupe.namesByWindow, part.dedupe.repeats
   if repeats > 0 then
-    call('HINCRBY', batch.base .. layout.info, 'duplicates', repeats)
+    call('HINCRBY', part.base .. layout.info, 'duplicates', repeats)
   end
   for windowMs, names in pairs(namesByWindow) do
-    require('store/expiring').set(batch, prefixOf(batch), names, windowMs, FIRST_LOOK_MS)
+    require('store/expiring').set(part, prefixOf(part), names, windowMs, FIRST_LOOK_MS)
   end
   if next(namesByWindow) then
-    require('store/expiring').sweep(batch)
+    require('store/expiring').sweep(part)
   end
 end
 

@@ -8,8 +8,6 @@ local tuple = require('features/delay/tuple')
 
 local delay = {}
 
-local later = {}
-
 function delay.timerKey(pattern)
   return pattern.base .. keys.delayed
 end
@@ -21,27 +19,29 @@ function delay.releaseDue(pattern, bytes)
     or nil
 end
 
-function delay.wrapStore(batch, extras, store)
+function delay.wrapStore(part, extras, store)
   local request, at = extras.delay, 0
   -- What is already due goes first, even if every consumer is busy or away.
-  if (not request or request.hasUndelayed) and redis.call('EXISTS', delay.timerKey(batch)) == 1 then
-    delay.releaseDue(batch, 1024 * 1024)
+  if (not request or request.hasUndelayed) and redis.call('EXISTS', delay.timerKey(part)) == 1 then
+    delay.releaseDue(part, 1024 * 1024)
   end
   if not request then
     return store
   end
   local values, clock, delayed =
     request.values, require('store/clock'), require('features/delay/delayed')
+  local later = {}
+  part.later = later
   return function(_, ...)
-    if values[at + tuple.field.place] ~= batch.place then
-      return store(batch, ...)
+    if values[at + tuple.field.place] ~= part.place then
+      return store(part, ...)
     end
     local id, isNamed = values[at + tuple.field.id], values[at + tuple.field.isNamed]
     local date = values[at + tuple.field.deliverAt]
-    local dueAt = date and clock.ofDate(batch, date, request.sendersNow)
-      or clock.now(batch) + values[at + tuple.field.delayMs] + 1
+    local dueAt = date and clock.ofDate(part, date, request.sendersNow)
+      or clock.now(part) + values[at + tuple.field.delayMs] + 1
     at = at + tuple.length
-    if isNamed and delayed.has(delay.timerKey(batch), id) then
+    if isNamed and delayed.has(delay.timerKey(part), id) then
       return protocol.skipped
     end
     later[#later + 1] = { id, dueAt, cmsgpack.pack({ ... }) }
@@ -49,9 +49,10 @@ function delay.wrapStore(batch, extras, store)
   end
 end
 
-function delay.finishBatch(batch, extras)
+function delay.finishPart(part, extras)
+  local later = part.later or {}
   local dueInMs = later[1]
-    and require('features/delay/delayed').addAll(batch, delay.timerKey(batch), later)
+    and require('features/delay/delayed').addAll(part, delay.timerKey(part), later)
   if dueInMs then
     redis.pcall('PUBLISH', extras.delay.channel, cjson.encode({ kind = 'due', inMs = dueInMs }))
   end

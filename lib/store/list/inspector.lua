@@ -9,9 +9,15 @@ local inspector = {}
 
 local call = redis.call
 
--- Adds the elements that wait, and those in the backup lists of `consumers`.
+-- Adds the elements that wait, and those that `consumers` hold.
 function inspector.measure(group, counts, noteTime, consumers)
   for _, consumer in ipairs(consumers) do
+    local refs, oldest = call('HKEYS', reader.elementsKey(group, consumer)), nil
+    for _, ref in ipairs(refs) do
+      oldest = (not oldest or ref < oldest) and ref or oldest
+    end
+    counts.running = counts.running + #refs
+    noteTime(streamIds.timeOf(oldest or ''))
     local backupKey, refsKey = reader.backupKeys(group, consumer)
     local held = call('LLEN', backupKey)
     if held > 0 then
@@ -30,7 +36,7 @@ function inspector.measure(group, counts, noteTime, consumers)
 end
 
 function inspector.dropConsumer(group, consumer)
-  call('UNLINK', reader.backupKeys(group, consumer))
+  call('UNLINK', reader.elementsKey(group, consumer), reader.backupKeys(group, consumer))
 end
 
 -- What waits in the list is left for the next group.

@@ -13,8 +13,6 @@ import type { Source, Waiter } from '../source.js';
 export class List implements Source {
   readonly name = 'list';
   readonly givesIds = false;
-  /** A slice would read the whole backup list too. */
-  readonly mostRenewed = Infinity;
   readonly offers: readonly Capability[] = ['storage'];
 
   constructor(private readonly connections: Connections) {}
@@ -33,8 +31,8 @@ export class List implements Source {
     return {
       needsCursor: false,
       wait: async () => {
-        const element = await link.use(
-          (redis) => redis.brpoplpushBuffer(key, arrived, link.blockMs() / 1000),
+        const element = await link.read(
+          (redis, blockMs) => redis.brpoplpushBuffer(key, arrived, blockMs / 1000),
           pattern,
         );
         return fetchedOf([], element === null ? 'empty' : 'more');

@@ -1,9 +1,8 @@
 -- The list, as its one group sees it; streams/reader.lua describes the functions.
 --
--- What a consumer holds is its backup list. A second list holds each element's ref at the same index,
--- which tells identical elements apart. A blocked consumer moves one element to the list `arrived`.
--- Whoever fetches next takes that first, so order holds. Elements are copied and then removed by
--- value, for the reason that items.lua gives.
+-- What a consumer holds is a hash of elements by their refs, which tell identical ones apart. A blocked
+-- consumer moves one element to the list `arrived`. Whoever fetches next takes that first, so order
+-- holds. Elements are copied and then removed by value, for the reason that items.lua gives.
 
 local commands = require('store/commands')
 local groups = require('store/group')
@@ -14,26 +13,19 @@ local reader = { MAX_READ = 600 }
 
 local call, digits = redis.call, commands.digits
 
-local ownRefs, indexOf
 local hasArrived = true
 
--- The keys of a consumer's elements and of their refs.
+local function elementsKey(group, consumer)
+  return group.groupBase .. layout.elements .. consumer
+end
+reader.elementsKey = elementsKey
+
+-- A consumer of format 1 has a list of elements, and one with the ref of each at the same index.
 local function backupKeys(group, consumer)
   return group.groupBase .. layout.backup .. consumer,
     group.groupBase .. layout.backupRefs .. consumer
 end
 reader.backupKeys = backupKeys
-
--- This consumer's refs, newest first, and each one's index.
-local function holdings(group)
-  if not ownRefs then
-    ownRefs, indexOf = call('LRANGE', select(2, backupKeys(group, group.consumer)), 0, -1), {}
-    for place, ref in ipairs(ownRefs) do
-      indexOf[ref] = place - 1
-    end
-  end
-  return ownRefs, indexOf
-end
 
 function reader.join(group)
   local names = call('HKEYS', group.base .. layout.groups)
@@ -103,10 +95,12 @@ end
 function reader.take(group, budget)
   local taken = {}
   local hasMore = moveSome(group, budget, function(entries, elements, refs)
-    local backupKey, refsKey = backupKeys(group, group.consumer)
-    call('LPUSH', backupKey, unpack(elements))
-    call('LPUSH', refsKey, unpack(refs))
-    taken, ownRefs = entries, nil
+    local values = {}
+    for index = 1, #refs do
+      values[index * 2 - 1], values[index * 2] = refs[index], elements[index]
+    end
+    call('HSET', elementsKey(group, group.consumer), unpack(values))
+    taken = entries
   end)
   return taken, hasMore
 end
@@ -122,99 +116,56 @@ function reader.moveOut(group, budget, store)
   return hasMore
 end
 
--- Messages mostly finish oldest first, which spares a look at all the others.
-local function areOldest(refsKey, refs)
-  local found = call('LRANGE', refsKey, digits(-#refs), '-1')
-  for place = 1, #refs do
-    if found[place] ~= refs[#refs + 1 - place] then
-      return false
-    end
-  end
-  return true
-end
-
--- By value, unless that would hit an older element with the same bytes.
-local function removeAt(group, key, index)
-  local element = call('LINDEX', key, index)
-  if redis.pcall('LPOS', key, element, 'RANK', '-1') ~= tonumber(index) then
-    -- An element may be any string, so the mark includes what no producer can know.
-    element = 'finished:' .. group.consumer .. commands.now()
-    call('LSET', key, index, element)
-  end
-  call('LREM', key, '-1', element)
-end
-
--- If they `areRecent`, they were taken since the last reconnect, so no replayed script has removed them.
-function reader.acknowledge(group, refs, areRecent)
-  if #refs == 0 then
-    return
-  end
-  local backupKey, refsKey = backupKeys(group, group.consumer)
-  if areRecent and areOldest(refsKey, refs) then
-    call('LTRIM', backupKey, '0', digits(-#refs - 1))
-    call('LTRIM', refsKey, '0', digits(-#refs - 1))
-    ownRefs = nil
-    return
-  end
-  local all, isFinished = holdings(group), commands.setOf(refs)
-  for index = #all - 1, 0, -1 do
-    if isFinished[all[index + 1]] then
-      removeAt(group, backupKey, digits(index))
-      call('LREM', refsKey, '-1', all[index + 1])
-    end
-  end
-  ownRefs = nil
-end
-
--- Half a script can leave the two lists out of step. New refs then make orphans of all the elements.
-local function realign(group, consumer)
-  local backupKey, refsKey = backupKeys(group, consumer)
-  local count = call('LLEN', backupKey)
-  if count ~= call('LLEN', refsKey) then
-    call('DEL', refsKey)
-    commands.callSliced(newRefs(group, count), 'LPUSH', refsKey)
-    ownRefs = nil
-  end
-end
-
-function reader.verify(group)
-  realign(group, group.consumer)
+function reader.acknowledge(group, refs)
+  commands.callSliced(refs, 'HDEL', elementsKey(group, group.consumer))
 end
 
 function reader.holds(group, ref)
-  return select(2, holdings(group))[ref] ~= nil
+  return call('HEXISTS', elementsKey(group, group.consumer), ref) == 1
 end
 
 function reader.fields(group, ref)
-  return { call('LINDEX', (backupKeys(group, group.consumer)), select(2, holdings(group))[ref]) }
+  return { call('HGET', elementsKey(group, group.consumer), ref) }
 end
 
 function reader.holdsAny(group, consumer)
-  return call('EXISTS', backupKeys(group, consumer)) > 0
+  return call('EXISTS', elementsKey(group, consumer), (backupKeys(group, consumer))) > 0
 end
 
--- The consumer's own lease covers its backup list, so this only returns what is not in there.
+-- The consumer's own lease covers all its elements, so this only returns what is not among them.
 function reader.renew(group, refs)
-  return commands.missingFrom((holdings(group)), refs)
+  local key, lost = elementsKey(group, group.consumer), {}
+  for _, ref in ipairs(refs) do
+    lost[#lost + 1] = call('HEXISTS', key, ref) == 0 and ref or nil
+  end
+  return lost[1] and lost
 end
 
-function reader.ownRefs(group)
-  local refs, all = {}, holdings(group)
-  for place = #all, 1, -1 do
-    refs[#refs + 1] = all[place]
+-- Oldest first.
+local function refsOf(group, consumer)
+  local refs, serialOf = call('HKEYS', elementsKey(group, consumer)), {}
+  for _, ref in ipairs(refs) do
+    serialOf[ref] = tonumber(string.match(ref, '%d+$'))
   end
+  table.sort(refs, function(left, right)
+    return serialOf[left] < serialOf[right]
+  end)
   return refs
 end
 
-function reader.reclaim(group, consumer, _, recovery)
+function reader.ownRefs(group)
+  return refsOf(group, group.consumer)
+end
+
+local function reclaimBackup(group, consumer, recovery)
   local backupKey, refsKey = backupKeys(group, consumer)
-  local refs, elements = {}, {}
-  realign(group, consumer)
-  while not recovery.budget.isSpent() do
-    local ref = call('LINDEX', refsKey, -#refs - 1)
-    if not ref then
-      break
-    end
+  local count, refs, elements = call('LLEN', backupKey), {}, {}
+  -- Half a script can leave the two lists out of step.
+  if count ~= call('LLEN', refsKey) then
+    call('DEL', refsKey)
+  end
+  while #refs < count and not recovery.budget.isSpent() do
+    local ref = call('LINDEX', refsKey, -#refs - 1) or newRefs(group, 1)[1]
     local element = call('LINDEX', backupKey, -#refs - 1)
     recovery.park(ref, { element }, 1)
     refs[#refs + 1], elements[#elements + 1] = ref, element
@@ -222,6 +173,20 @@ function reader.reclaim(group, consumer, _, recovery)
   require('store/lanes').commit(group)
   removeEach(backupKey, elements)
   removeEach(refsKey, refs)
+end
+
+function reader.reclaim(group, consumer, _, recovery)
+  local key, parked = elementsKey(group, consumer), {}
+  reclaimBackup(group, consumer, recovery)
+  for index, ref in ipairs(refsOf(group, consumer)) do
+    if recovery.budget.isSpent() then
+      break
+    end
+    recovery.park(ref, { call('HGET', key, ref) }, 1)
+    parked[index] = ref
+  end
+  require('store/lanes').commit(group)
+  commands.callSliced(parked, 'HDEL', key)
 end
 
 function reader.hasUnannounced(group)

@@ -14,10 +14,6 @@ end
 
 function source.resume() end
 
-function source.hasResumed()
-  return true
-end
-
 function source.hasHistory()
   return false
 end

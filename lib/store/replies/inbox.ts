@@ -5,9 +5,9 @@ import type { IncomingReply } from '../../core/message.js';
 import { MAX_ARGUMENTS } from '../../core/mode.js';
 import { randomName } from '../../core/names.js';
 import { Backoff } from '../../core/timing.js';
-import { BLOCK_MS, BlockingLink } from '../../redis/blocking-link.js';
+import { BlockingLink } from '../../redis/blocking-link.js';
 import type { Connections } from '../../redis/connections.js';
-import { together } from '../../redis/link.js';
+import { BLOCK_MS, together } from '../../redis/link.js';
 import { decodeReply, reportUndecodable } from '../../wire/replies.js';
 import type { WireReply } from '../../wire/replies.js';
 import type { Redis } from '../../redis/link.js';
@@ -61,7 +61,9 @@ export class Inbox {
       try {
         // At maxmemory Redis refuses the blocking move, so there this is how replies are read.
         if (hasFailed) await link.use((redis) => this.recover(redis, keepMs));
-        await link.use((redis) => this.readRound(redis, keepMs, link.blockMs(MAX_MOVES)));
+        await link.use((redis) =>
+          this.readRound(redis, keepMs, link.blockMs(MAX_MOVES * BLOCK_MS)),
+        );
         hasFailed = false;
         // The requests that the last replies set off go out before the next round does.
         await new Promise(setImmediate);

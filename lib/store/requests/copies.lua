@@ -1,4 +1,4 @@
--- A group whose consumers are away or paused may have copies of requests in lanes and backup lists.
+-- A group whose consumers are away or paused may have copies of requests in lanes and among held elements.
 -- Past their deadline these lose their payload. They stay in place, for a consumer to count as expired.
 
 local envelope = require('wire/envelope')
@@ -51,7 +51,8 @@ local function emptyElement(element, time)
   return (emptied({ element }, time) or {})[1]
 end
 
--- The lists to look through: a page of the ready lanes, and with the first page what consumers hold.
+-- The lists to look through, of which one with `refs` is a hash:
+-- a page of the ready lanes, and with the first page what consumers hold.
 local function listsOf(groupBase, from)
   local lists, ready =
     {}, call('LRANGE', groupBase .. layout.ready, from, from + LANES_PER_PAGE - 1)
@@ -66,6 +67,8 @@ local function listsOf(groupBase, from)
   do
     addLanes(call('HKEYS', groupBase .. layout.held .. consumer))
     lists[#lists + 1] = { key = groupBase .. layout.backup .. consumer, empty = emptyElement }
+    local key = groupBase .. layout.elements .. consumer
+    lists[#lists + 1] = { key = key, refs = call('HKEYS', key), empty = emptyElement }
   end
   return lists, #ready == LANES_PER_PAGE
 end
@@ -81,10 +84,11 @@ function copies.emptyOverdue(pattern, cursor, time, budget)
       if budget.isSpent() then
         return cursor
       end
-      local item = call('LINDEX', list.key, cursor.index)
+      local at = list.refs and (list.refs[cursor.index + 1] or '') or cursor.index
+      local item = call(list.refs and 'HGET' or 'LINDEX', list.key, at)
       local replacement = item and list.empty(item, time)
       if replacement then
-        call('LSET', list.key, cursor.index, replacement)
+        call(list.refs and 'HSET' or 'LSET', list.key, at, replacement)
       end
       budget.spend(item and #item or 0)
       cursor.list, cursor.index =

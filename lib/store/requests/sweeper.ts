@@ -91,6 +91,7 @@ export class RequestSweeper {
     const { keys } = this.connections;
     const [queue, base] = [keys.queue(pattern), keys.base(pattern)];
     let step: { more?: object; isEmpty?: boolean } = { more: {} };
+    await this.connections.freshenClock(queue);
     while (step.more) {
       const now = this.connections.clockFor(queue).cautiousNow();
       const values = [queue, base, JSON.stringify(step.more), keys.closingTag(pattern), now];

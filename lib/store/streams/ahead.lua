@@ -7,10 +7,10 @@ local info = require('store/streams/info')
 -- More than one script appends.
 local GAP = 100000
 
--- Returns an id that is clear of any such, or '*' if the clock is not behind.
+-- Returns an id that is clear of any such, or nothing if the clock is not behind.
 return function(pattern)
   local reply = redis.pcall('XINFO', 'STREAM', pattern.queue)
   local ms, sequence = string.match(info.named(reply)['last-generated-id'] or '', '^(%d+)%-(%d+)$')
   local isBehind = ms and tonumber(ms) > commands.now() and #sequence < 14
-  return isBehind and string.format('%s-%d', ms, sequence + GAP) or '*'
+  return isBehind and string.format('%s-%d', ms, sequence + GAP) or nil
 end

@@ -140,9 +140,6 @@ function reader.moveOut(group, budget, store)
   return hasMore
 end
 
--- The pending list names each entry's holder, so there is nothing to check.
-function reader.verify() end
-
 local function pending(group, consumer, from, to, count)
   join(group)
   return call('XPENDING', group.queue, group.name, from, to, count, consumer)

@@ -2,7 +2,7 @@
 
 local protocol = require('protocol')
 
-local call, nextId = redis.call, '*'
+local call = redis.call
 
 -- Written out whole, since a table that grows is copied, and every publish makes this one.
 return {
@@ -11,16 +11,15 @@ return {
   hasKeys = true,
   -- Appends one message and returns its id.
   append = function(pattern, ...)
-    local id = nextId
-    nextId = '*'
+    local id = pattern.nextId or '*'
+    if id ~= '*' then
+      pattern.nextId = nil
+    end
     return call('XADD', pattern.queue, id, ...)
   end,
   -- For a script that may be the first to append since Redis restarted.
   resume = function(pattern)
-    nextId = require('store/streams/ahead')(pattern)
-  end,
-  hasResumed = function()
-    return nextId == '*'
+    pattern.nextId = require('store/streams/ahead')(pattern)
   end,
   -- A producer may lack the permission to count. A stream that exists then counts as having entries.
   hasHistory = function(pattern)

@@ -3,16 +3,17 @@ import { randomName } from '../../core/names.js';
 import { fetchedOf } from '../../core/queue.js';
 import type { Fetched } from '../../core/queue.js';
 import { ignore } from '../../core/timing.js';
-import { BLOCK_MS, BlockingLink } from '../../redis/blocking-link.js';
+import { BlockingLink } from '../../redis/blocking-link.js';
 import type { Connections } from '../../redis/connections.js';
 import { isCrossSlot } from '../../redis/failures.js';
+import { BLOCK_MS } from '../../redis/link.js';
 import type { Redis } from '../../redis/link.js';
 import { Script } from '../script.js';
 import { toDelivery } from '../delivery.js';
 import type { Entry } from '../delivery.js';
 
 const WAKE = Script.of('store/streams/wake');
-const WAKE_KEY_LIFE_MS = 60_000;
+const WAKE_KEY_LIFE_MS = 120_000;
 /** After this many, the next read leaves before they are handled. It would only delay fewer. */
 const BUSY_ENTRIES = 8;
 
@@ -62,6 +63,10 @@ export class StreamReader {
     this.wakeKey = spec.isShared ? connections.keys.wakeKey(spec.pattern, name) : undefined;
   }
 
+  get isStopped(): boolean {
+    return this.link.isClosed;
+  }
+
   get size(): number {
     return this.streams.size;
   }
@@ -81,6 +86,11 @@ export class StreamReader {
         void this.read();
       }
     });
+  }
+
+  /** For a stream that has no wait. The connection stays for the next to come. */
+  giveUp(key: string): void {
+    this.streams.delete(key);
   }
 
   /** Ends this stream's wait. With the last stream, the connection goes too. */
@@ -105,7 +115,7 @@ export class StreamReader {
     return [...this.waits];
   }
 
-  private async stop(): Promise<void> {
+  async stop(): Promise<void> {
     await this.link.close();
     const { wakeKey } = this;
     if (wakeKey === undefined || this.wakeRenewedAt === -Infinity) return;
@@ -134,7 +144,9 @@ export class StreamReader {
       }
       this.state = 'blocked';
       const count = asked.reduce((least, [, wait]) => Math.min(least, wait.messages), Infinity);
-      const reply = await this.link.use((redis) => this.block(redis, asked, count));
+      const reply = await this.link.read((redis, blockMs) =>
+        this.block(redis, asked, count, blockMs),
+      );
       this.failuresInARow = 0;
       this.deliver(asked, reply, count);
       isBusy = (reply?.[0]?.[1].length ?? 0) >= BUSY_ENTRIES;
@@ -146,7 +158,12 @@ export class StreamReader {
     }
   }
 
-  private block(redis: Redis, asked: [string, Wait][], count: number): Promise<ReadReply> {
+  private block(
+    redis: Redis,
+    asked: [string, Wait][],
+    count: number,
+    blockMs: number,
+  ): Promise<ReadReply> {
     const { group, consumer, takes } = this.spec;
     const keys = asked.map(([key]) => key);
     const ids = asked.map(([, wait]) => (takes ? '>' : wait.cursor));
@@ -154,7 +171,6 @@ export class StreamReader {
       keys.push(this.wakeKey);
       ids.push(takes ? '>' : this.wakeCursor);
     }
-    const blockMs = this.link.blockMs();
     const rest = ['COUNT', takes ? count : 1, 'BLOCK', blockMs, 'STREAMS', ...keys, ...ids];
     const reply = takes
       ? redis.callBuffer('xreadgroup', ['GROUP', group, consumer, ...rest])

@@ -13,7 +13,6 @@ export class Streams implements Source {
   readonly name = 'streams';
   readonly offers: readonly Capability[] = ['storage', 'history', 'keys', 'skipping'];
   readonly givesIds = true;
-  readonly mostRenewed = 1500;
   private readonly readers: StreamReaders;
 
   constructor(connections: Connections) {
