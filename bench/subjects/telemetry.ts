@@ -1,7 +1,7 @@
 import { metrics } from '@opentelemetry/api';
 import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
-import { NodeTracerProvider } from '@opentelemetry/sdk-trace-node';
 import { RedisMqTelemetry } from 'nestjs-redis-mq/otel';
+import { registerTracing } from '../../test/support/tracing.js';
 
 /** Without a reader, the SDK would record nothing. */
 class IdleReader extends MetricReader {
@@ -9,7 +9,7 @@ class IdleReader extends MetricReader {
   protected async onShutdown(): Promise<void> {}
 }
 
-new NodeTracerProvider().register();
+registerTracing();
 metrics.setGlobalMeterProvider(new MeterProvider({ readers: [new IdleReader()] }));
 
 /** Records every span and metric, and exports none. */

@@ -1,7 +1,6 @@
 import type { ErrorDetails, RedisMqError } from '../core/errors.js';
 import type { Message } from '../core/message.js';
 import type { Delivery, Verdict } from '../core/queue.js';
-import { ignore } from '../core/timing.js';
 
 /** One delivery on its way through this process. Those of one lane are linked in order. */
 export class Job {
@@ -89,7 +88,7 @@ export class Task {
   timedOutWhileOpen = false;
   timer: NodeJS.Timeout | undefined = undefined;
   hasEnded = false;
-  private ending: { promise: Promise<void>; resolve: () => void } | undefined = undefined;
+  private ending: PromiseWithResolvers<void> | undefined = undefined;
   private controller: AbortController | undefined = undefined;
 
   constructor(
@@ -105,9 +104,7 @@ export class Task {
 
   whenEnded(): Promise<void> {
     if (this.hasEnded) return Promise.resolve();
-    let resolve = ignore;
-    this.ending ??= { promise: new Promise((given) => (resolve = given)), resolve };
-    return this.ending.promise;
+    return (this.ending ??= Promise.withResolvers()).promise;
   }
 
   /** The jobs on which this handler has yet to succeed. */

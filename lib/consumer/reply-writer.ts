@@ -39,8 +39,7 @@ export class ReplyWriter {
   }
 
   private openBatch(to: string): OpenBatch {
-    let follow!: OpenBatch['follow'];
-    const written = new Promise<undefined>((resolve) => (follow = resolve));
+    const { promise: written, resolve: follow } = Promise.withResolvers<undefined>();
     const batch = { replies: [], bytes: 0, written, follow };
     this.open.set(to, batch);
     process.nextTick(() => this.flush(to));

@@ -134,7 +134,7 @@ export class Endpoint implements InvocationScope {
     };
     const start = async (): Promise<{ error?: unknown; isPostponed?: boolean }> => {
       // A hook that fails before the handlers have ended fails the message.
-      new Promise((resolve) => resolve(onStart ? onStart(context, run) : run())).catch(fail);
+      Promise.try(() => (onStart ? onStart(context, run) : run())).catch(fail);
       const outcome = await ended;
       return 'error' in outcome
         ? { error: outcome.error }

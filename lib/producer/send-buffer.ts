@@ -103,7 +103,14 @@ export class SendBuffer {
       const { parts, entries, deadline } = pack(this.line);
       if (entries.length === 0) continue;
       const sequence = ++this.sequence;
-      const batch = { parts, entries, sequence, after: undefined, isOnWire: false, mayBeStored: false };
+      const batch = {
+        parts,
+        entries,
+        sequence,
+        after: undefined,
+        isOnWire: false,
+        mayBeStored: false,
+      };
       this.batches.push(batch);
       void this.send(batch);
       this.expiry.within(deadline - performance.now());
@@ -139,7 +146,8 @@ export class SendBuffer {
       const mayPass = hasCode(error, 'UNAVAILABLE');
       batch.mayBeStored ||= mayPass && !isAnswer(error);
       if (mayPass && !isUnwanted(batch)) this.pause(error);
-      else this.finish(batch, batch.mayBeStored ? lateErrors(error as Error) : () => error as Error);
+      else
+        this.finish(batch, batch.mayBeStored ? lateErrors(error as Error) : () => error as Error);
     }
     if (!this.isEmpty) this.flushSoon();
   }

@@ -61,8 +61,8 @@ export class StartWait {
     lateError: () => Error,
   ): Promise<T> {
     if (this.isClosed) throw connectionClosed();
-    let fail: (error: Error) => void = ignore;
-    const ended = new Promise<never>((_, reject) => this.waiters.add((fail = reject)));
+    const { promise: ended, reject: fail } = Promise.withResolvers<never>();
+    this.waiters.add(fail);
     try {
       return await withTimeout(limitMs, Promise.race([work(), ended]), () =>
         Promise.reject(lateError()),

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { settled, type Deployment } from './deployment.js';
 import type { Seat } from './fleet.js';
 import type { Effects, Fault } from './history.js';

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { nextCalls } from '../../lib/consumer/next-calls.js';
 import type { NextCalls, QueueState } from '../../lib/consumer/next-calls.js';
 

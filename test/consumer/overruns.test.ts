@@ -1,6 +1,8 @@
+import { setImmediate } from 'node:timers/promises';
 import { UseInterceptors } from '@nestjs/common';
 import type { CallHandler } from '@nestjs/common';
 import { expect } from '@jest/globals';
+import type { RedisMqContext } from 'nestjs-redis-mq';
 import { NEVER } from 'rxjs';
 import { NO_BACKOFF, onEvent, record, Recorder, scenario } from '../support/index.js';
 
@@ -68,3 +70,26 @@ scenario(
     expect(await runs.count(3)).toEqual([1, 1, 2]);
   },
 );
+
+scenario('a timeout before the server closes uses its attempt', async (world) => {
+  const [gate, timedOut] = [world.gate(), world.gate()];
+  const handle = (_: unknown, context: RedisMqContext) => {
+    context.getSignal().addEventListener('abort', () => timedOut.resolve());
+    return gate.promise;
+  };
+  const { app, server } = await world.serve(
+    [onEvent('job', handle, { ordered: true, timeoutMs: 50 })],
+    { retry: NO_BACKOFF },
+  );
+  await world.emitJobs(['slow']);
+  await timedOut.promise;
+  const closed = server.close();
+  await setImmediate();
+  gate.resolve();
+  await closed.then(() => app.close());
+
+  const attempts = new Recorder<number>();
+  const note = (_: unknown, context: RedisMqContext) => attempts.push(context.getAttempt());
+  await world.serve([onEvent('job', note, { ordered: true })]);
+  expect(await attempts.count(1)).toEqual([2]);
+});

@@ -6,9 +6,9 @@ import { Inject, Injectable, Module, VersioningType } from '@nestjs/common';
 import type { DynamicModule, ExecutionContext, INestApplication } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { ExpressAdapter } from '@nestjs/platform-express';
+import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { RedisMqDashboardModule, serveDashboard } from 'nestjs-redis-mq/dashboard';
 import { map } from 'rxjs';
-import { FastifyAdapter } from '../support/fastify.js';
 import {
   HOST,
   moduleWith,

@@ -66,7 +66,7 @@ export function writeProject() {
   write('surroundings.d.ts', readPage('test/docs/surroundings.d.ts'));
   write('package.json', '{ "type": "module" }');
   const compilerOptions = {
-    ...{ strict: true, module: 'nodenext', target: 'es2023', types: ['node'], skipLibCheck: true },
+    ...{ strict: true, module: 'nodenext', target: 'es2025', types: ['node'], skipLibCheck: true },
     ...{ experimentalDecorators: true, emitDecoratorMetadata: true },
   };
   write('tsconfig.json', JSON.stringify({ compilerOptions }));

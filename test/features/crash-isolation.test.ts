@@ -68,6 +68,14 @@ scenario('the more suspects turn out harmless, the more are tried at once', asyn
   expect(await started.count(17, { timeoutMs: 20_000 })).toHaveLength(17);
 });
 
+scenario('slow suspects do not wait for each other to end', async (world) => {
+  await world.emitJobs(range(6));
+  await crashUnrelated(world, 2, 6);
+  const [gate, started] = [world.gate(), new Recorder<number>()];
+  await world.serve([onEvent('job', (n) => (started.push(n), gate.promise))]);
+  expect(ascending(await started.count(6, { timeoutMs: 20_000 }))).toEqual(range(6));
+});
+
 scenario('a suspect that runs alone for long holds up no other pattern', async (world) => {
   await world.emitJobs(['suspect']);
   await crashUnrelated(world, 3, 1);

@@ -14,6 +14,7 @@ import {
   STORED_MODES,
   until,
   World,
+  scriptsRun,
 } from '../support/index.js';
 
 describe.each(STORED_MODES)('delay on %s', (mode) => {
@@ -93,13 +94,9 @@ describe.each(STORED_MODES)('delay on %s', (mode) => {
     const seen = new Recorder();
     await world.serve([onEvent('job', (n) => seen.push(n))]);
     await emit(world.client(), 'job', record(1).setDelay(1500).build());
-    const scripts = async () =>
-      Number(
-        /cmdstat_evalsha:calls=(\d+)/.exec(await world.redis.client.info('commandstats'))?.[1] ?? 0,
-      );
-    const before = await scripts();
+    const before = await scriptsRun(world.redis);
     await seen.count(1);
-    expect((await scripts()) - before).toBeLessThan(12);
+    expect((await scriptsRun(world.redis)) - before).toBeLessThan(12);
   });
 
   test('a promotion that fails is tried again', async () => {

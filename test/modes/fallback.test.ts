@@ -14,6 +14,7 @@ import {
   Recorder,
   until,
   World,
+  scriptsRun,
 } from '../support/index.js';
 
 const fallback = ['list'] as const;
@@ -64,8 +65,7 @@ inModes(['list'], (world) => {
     await world.serve(listener);
     await world.owes('order', 0);
     await until(async () => (await world.redis.info('blocked_clients')) === '1');
-    const scriptCalls = /cmdstat_evalsha:calls=(\d+)/.exec(await client.info('commandstats'));
-    expect(Number(scriptCalls?.[1])).toBeLessThan(250);
+    expect(await scriptsRun(world.redis)).toBeLessThan(250);
   });
 
   test('ids from different clients never collide', async () => {

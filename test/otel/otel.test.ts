@@ -2,8 +2,7 @@ import { afterEach, beforeEach, describe, expect, it } from '@jest/globals';
 import { context, metrics, propagation, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { PrometheusExporter } from '@opentelemetry/exporter-prometheus';
 import { MeterProvider } from '@opentelemetry/sdk-metrics';
-import { NodeTracerProvider } from '@opentelemetry/sdk-trace-node';
-import type { ReadableSpan } from '@opentelemetry/sdk-trace-node';
+import type { ReadableSpan } from '@opentelemetry/sdk-trace';
 import { RedisMqRecordBuilder, RejectMessageException, RetryLaterException } from 'nestjs-redis-mq';
 import { RedisMqTelemetry } from 'nestjs-redis-mq/otel';
 import { firstValueFrom } from 'rxjs';
@@ -18,6 +17,7 @@ import {
   until,
   World,
 } from '../support/index.js';
+import { registerTracing } from '../support/tracing.js';
 import type { Method } from '../support/index.js';
 
 const world = new World();
@@ -51,7 +51,7 @@ describe('traces', () => {
     const idle = async () => {};
     const onEnd = (span: ReadableSpan) => ended.push(span);
     const spanProcessors = [{ onStart() {}, onEnd, forceFlush: idle, shutdown: idle }];
-    new NodeTracerProvider({ spanProcessors }).register();
+    registerTracing(spanProcessors);
   });
 
   it('keeps one trace through a delay, a retry and a forward', async () => {

@@ -1,5 +1,4 @@
-// `npm run test:package [-- --node 22 --node 24]`: tries the package as its users will get it.
-// It needs the npm registry. Each --node installs that Node.js from conda-forge, with micromamba.
+// `npm run test:package`: tries the package as its users will get it. It needs the npm registry.
 // --only <regexp> picks the groups to run by name.
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
@@ -21,7 +20,7 @@ const TOOLS = ['publint@0.3', '@arethetypeswrong/cli@0.18', 'pnpm@10'];
 const MAX_TARBALL_BYTES = 400_000;
 
 const { values: args } = parseArgs({
-  options: { node: { type: 'string', multiple: true }, only: { type: 'string', default: '' } },
+  options: { only: { type: 'string', default: '' } },
 });
 const root = path.join(import.meta.dirname, '..', '..');
 const manifest = JSON.parse(fs.readFileSync(path.join(root, 'package.json'), 'utf8'));
@@ -30,7 +29,6 @@ process.on('exit', () => fs.rmSync(work, { recursive: true, force: true }));
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
 
 const tool = (name: string) => path.join(work, 'tools', 'node_modules', '.bin', name);
-const nodeFolder = (version: string) => path.join(work, `node-${version}`);
 
 /** A repository of the files as they are now, so that uncommitted changes are tried too. */
 async function snapshot() {
@@ -47,33 +45,25 @@ async function snapshot() {
   return `git+${pathToFileURL(cwd)}`;
 }
 
-async function installNodes() {
-  for (const version of args.node ?? []) {
-    const create = ['micromamba', 'create', '-qy', '--override-channels', '-c', 'conda-forge'];
-    await run([...create, '-p', nodeFolder(version), `nodejs=${version}`], { cwd: work });
-  }
-}
-
 const [packed, gitUrl, redis] = await Promise.all([
   run(['npm', 'pack', '--json', '--pack-destination', work], { cwd: root }),
   snapshot(),
   startRedis(),
   run([...NPM_INSTALL, '--prefix', 'tools', ...TOOLS], { cwd: work }),
-  installNodes(),
 ]);
 const [pack] = JSON.parse(packed) as [
   { filename: string; size: number; files: { path: string }[] },
 ];
 const tarball = path.join(work, pack.filename);
 
-async function assertWorks(app: Consumer, bin?: string) {
+async function assertWorks(app: Consumer) {
   const env = { REDIS_URL: redis.url, REDIS_PREFIX: `${randomUUID()}:` };
-  const { numPassedTests, numTotalTests } = await app.jest({ env, bin });
+  const { numPassedTests, numTotalTests } = await app.jest({ env });
   assert.ok(numPassedTests > 0 && numPassedTests === numTotalTests);
 
   const cli = ['node_modules/.bin/redis-mq', 'stats', '--json'];
   const target = ['--url', redis.url, '--prefix', env.REDIS_PREFIX];
-  const stats: any[] = JSON.parse(await app.run([...cli, ...target], { bin }));
+  const stats: any[] = JSON.parse(await app.run([...cli, ...target]));
   const dead = stats.filter(({ dead }) => dead > 0).map(({ pattern }) => pattern);
   assert.deepEqual(dead.sort(), ['charge', 'refuse']);
 }
@@ -163,13 +153,6 @@ describe('the package', { concurrency: 3 }, () => {
   for (const stack of [NEST_11, NEST_12]) {
     group(`${stack.name}, from npm pack`, () => {
       const app = describeInstall(stack, 'with npm', (app) => app.addWithNpm(tarball));
-      for (const version of args.node ?? []) {
-        test(`does so on Node.js ${version}`, async () => {
-          const bin = path.join(nodeFolder(version), 'bin');
-          assert.ok((await app.run(['node', '--version'], { bin })).startsWith(`v${version}`));
-          await assertWorks(app, bin);
-        });
-      }
       describeEntryPoints(app);
     });
 

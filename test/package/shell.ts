@@ -19,14 +19,11 @@ const userEnv = {
 export interface RunOptions {
   cwd: string;
   env?: Record<string, string>;
-  /** A folder to search ahead of PATH. */
-  bin?: string | undefined;
 }
 
 /** Gives the command's stdout. If it fails, the error holds all of its output. */
-export async function run([command, ...args]: string[], { cwd, env, bin }: RunOptions) {
-  const PATH = bin ? `${bin}:${userEnv.PATH}` : userEnv.PATH;
-  const options = { cwd, env: { ...userEnv, ...env, PATH }, timeout: TIMEOUT_MS };
+export async function run([command, ...args]: string[], { cwd, env }: RunOptions) {
+  const options = { cwd, env: { ...userEnv, ...env }, timeout: TIMEOUT_MS };
   try {
     return (await promisify(execFile)(command!, args, options)).stdout;
   } catch (error: any) {

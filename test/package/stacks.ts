@@ -16,7 +16,7 @@ const nest = (version: string) =>
 
 const COMMON = {
   '@jest/globals': '30',
-  '@types/node': '20',
+  '@types/node': '26',
   jest: '30',
   'reflect-metadata': '0.2',
   rxjs: '7',

@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { toBody } from '../../lib/core/message.js';
 import { retryDelayMs } from '../../lib/features/retry/backoff.js';
 import { decodeFields, looksLikeEnvelope, MARKER, toListElement } from '../../lib/wire/envelope.js';

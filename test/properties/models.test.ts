@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { RejectMessageException, RetryLaterException } from 'nestjs-redis-mq';
 import type { RedisMqContext } from 'nestjs-redis-mq';
 import { Roster } from '../../lib/producer/roster.js';

@@ -3,6 +3,7 @@ import { describe, expect } from '@jest/globals';
 import type { RedisMqContext } from 'nestjs-redis-mq';
 import {
   canStepClock,
+  commandsNamed,
   echo,
   eventsOf,
   expectStats,
@@ -165,6 +166,32 @@ const SOON = { timeoutMs: 20_000 };
       expect(await replies).toEqual([['a'], ['b']]);
     },
     OWN_CLOCK,
+  );
+
+  scenario(
+    'forward while a client and a server are idle, their next deadlines hold',
+    async (world) => {
+      const { seen } = await world.consume();
+      await world.bus.connect();
+      // Once nobody needs the time, heartbeats stop asking for it.
+      const asked = await commandsNamed(world, 'time');
+      const pings = await commandsNamed(world, 'ping');
+      await until(
+        async () => {
+          asked.items.length = 0;
+          await pings.count(pings.items.length + 8, { timeoutMs: 60_000 });
+          return asked.items.length === 0;
+        },
+        { timeoutMs: 100_000 },
+      );
+
+      world.redis.stepClock(HOUR_MS);
+      await world.serve(echo());
+      await world.emitJobs([record('fresh').setTtl(20_000).build()]);
+      expect(await world.send('echo', 1)).toEqual([1]);
+      expect(await seen.count(1, SOON)).toEqual(['fresh']);
+    },
+    { ...OWN_CLOCK, modes: ['streams'], timeoutMs: 130_000 },
   );
 
   scenario(

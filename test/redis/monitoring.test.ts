@@ -2,8 +2,8 @@
 import { expect } from '@jest/globals';
 import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
 import type { DataPoint } from '@opentelemetry/sdk-metrics';
-import { NodeTracerProvider } from '@opentelemetry/sdk-trace-node';
-import type { ReadableSpan } from '@opentelemetry/sdk-trace-node';
+import { TracerProvider } from '@opentelemetry/sdk-trace';
+import type { ReadableSpan } from '@opentelemetry/sdk-trace';
 import type { RedisMqConnection } from 'nestjs-redis-mq';
 import { RejectMessageException } from 'nestjs-redis-mq';
 import { RedisMqHealthIndicator } from 'nestjs-redis-mq/health';
@@ -43,7 +43,7 @@ async function monitored(world: Harness, connection: RedisMqConnection) {
   const instrumentation = new RedisMqTelemetry({
     admin,
     meterProvider: new MeterProvider({ readers: [reader] }),
-    tracerProvider: new NodeTracerProvider({
+    tracerProvider: new TracerProvider({
       spanProcessors: [{ onStart() {}, onEnd, forceFlush: idle, shutdown: idle }],
     }),
   });

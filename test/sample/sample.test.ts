@@ -144,7 +144,7 @@ test('a replica killed inside a transaction leaves the database unlocked and unc
   store.offer('9', 1);
 
   const script = `
-    new (require('libsql'))(process.argv[1]).exec('BEGIN IMMEDIATE; UPDATE vouchers SET remaining = 0');
+    new (require('node:sqlite').DatabaseSync)(process.argv[1]).exec('BEGIN IMMEDIATE; UPDATE vouchers SET remaining = 0');
     process.kill(process.pid, 'SIGKILL');`;
   const replica = spawn(process.execPath, ['-e', script, file], { cwd: root });
   expect(await once(replica, 'exit')).toEqual([null, 'SIGKILL']);

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { LAYOUT } from '../../lib/wire/layout.js';
 import { linked, range, World } from '../support/index.js';
 

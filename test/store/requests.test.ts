@@ -151,8 +151,10 @@ for (const ordered of [false, true]) {
       await child.end(ordered ? 'SIGKILL' : 'SIGTERM');
       const { client: redis } = world.redis;
       const copies = async () => {
-        const keys = [...(await redis.keys('*:line:*')), ...(await redis.keys('*:backup:*'))];
-        return (await Promise.all(keys.map((key) => redis.lrange(key, 0, -1)))).join();
+        const keys = await redis.keys('*:line:*');
+        const lines = keys.map((key) => redis.lrange(key, 0, -1));
+        const held = (await redis.keys('*:elements:*')).map((key) => redis.hvals(key));
+        return (await Promise.all([...lines, ...held])).join();
       };
       expect(await copies()).toContain('secret');
       await until(async () => !(await copies()).includes('secret'), { timeoutMs: 60_000 });

@@ -7,6 +7,7 @@ export * from './child.js';
 export * from './cli.js';
 export { canStepClock } from './clock.js';
 export * from './cluster.js';
+export * from './commands.js';
 export * from './constants.js';
 export * from './dashboard.js';
 export * from './handlers.js';

@@ -16,18 +16,16 @@ const INIT_HOOKS = ['onModuleInit', 'onApplicationBootstrap'];
 /** What Nest's contexts share when they are one app: an HTTP app and its microservices, say. */
 class Application {
   readonly beforeDestroy = new Set<() => Promise<void>>();
-  readonly initialized: Promise<unknown>;
-  private follow!: (init: Promise<unknown>) => void;
+  private readonly init = Promise.withResolvers<unknown>();
+  readonly initialized = this.init.promise;
   private hasBegun = false;
 
-  constructor(private readonly container: NestContainer) {
-    this.initialized = new Promise((resolve) => (this.follow = resolve));
-  }
+  constructor(private readonly container: NestContainer) {}
 
   noteInit(init: Promise<unknown>): void {
     this.hasBegun = true;
     // After a failure there is nothing to run handlers on.
-    this.follow(init.catch(() => new Promise(() => undefined)));
+    this.init.resolve(init.catch(() => new Promise(() => undefined)));
   }
 
   /** Nest starts a hybrid app's microservices before its onModuleInit hooks, unless told otherwise. */

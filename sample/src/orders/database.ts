@@ -1,4 +1,4 @@
-import Database from 'libsql';
+import { DatabaseSync } from 'node:sqlite';
 
 const SCHEMA = `
   CREATE TABLE IF NOT EXISTS vouchers (
@@ -19,10 +19,22 @@ const SCHEMA = `
 `;
 
 /** Opens the file that all replicas share. Its locks end with the process that holds them. */
-export function openDatabase(file: string): Database.Database {
-  const database = new Database(file, { timeout: 10_000 });
+export function openDatabase(file: string): DatabaseSync {
+  const database = new DatabaseSync(file, { timeout: 10_000, allowUnknownNamedParameters: true });
   // NORMAL survives the death of a process. To survive a power cut as well, use FULL.
   database.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;');
   database.exec(SCHEMA);
   return database;
+}
+
+/** Takes the write lock first, so that no other replica changes what `work` has read. */
+export function atomically<Result>(database: DatabaseSync, work: () => Result): Result {
+  database.exec('BEGIN IMMEDIATE');
+  try {
+    const result = work();
+    database.exec('COMMIT');
+    return result;
+  } finally {
+    if (database.isTransaction) database.exec('ROLLBACK');
+  }
 }

@@ -1,7 +1,7 @@
+import type { DatabaseSync, StatementSync } from 'node:sqlite';
 import type { OnModuleDestroy } from '@nestjs/common';
-import type Database from 'libsql';
 import type { Order, OrderRef, OrderStatus, Stock } from '../shared/messages.js';
-import { openDatabase } from './database.js';
+import { atomically, openDatabase } from './database.js';
 
 const SQL = {
   order: 'SELECT * FROM orders WHERE orderId = :orderId',
@@ -17,14 +17,14 @@ const SQL = {
     WHERE voucherId = :voucherId`,
 };
 
-type Statements = Record<keyof typeof SQL, Database.Statement<[object]>>;
+type Statements = Record<keyof typeof SQL, StatementSync>;
 
 /**
  * The rules of the sale. A message can arrive again after a crash, so every change is one
  * transaction that does nothing the second time.
  */
 export class OrderStore implements OnModuleDestroy {
-  private readonly database: Database.Database;
+  private readonly database: DatabaseSync;
   private readonly sql: Statements;
 
   constructor(file: string) {
@@ -44,7 +44,7 @@ export class OrderStore implements OnModuleDestroy {
 
   /** Reserves a voucher or records why not, and gives the order's status. */
   place(order: OrderRef): OrderStatus {
-    return this.atomically(() => {
+    return atomically(this.database, () => {
       const known = this.find(order.orderId);
       if (known) return known.status;
       const status = this.decide(order);
@@ -64,7 +64,7 @@ export class OrderStore implements OnModuleDestroy {
 
   /** Puts the voucher of an order that is still unpaid back on sale. */
   expire(order: OrderRef): void {
-    this.atomically(() => {
+    atomically(this.database, () => {
       const { changes } = this.sql.settle.run({ ...order, status: 'expired' });
       if (changes > 0) this.sql.adjust.run({ voucherId: order.voucherId, change: 1 });
     });
@@ -76,7 +76,7 @@ export class OrderStore implements OnModuleDestroy {
   }
 
   all(): Order[] {
-    return this.sql.orders.all({}) as Order[];
+    return this.sql.orders.all().map((row) => ({ ...row }) as unknown as Order);
   }
 
   stock(voucherId: string): Stock | undefined {
@@ -89,10 +89,5 @@ export class OrderStore implements OnModuleDestroy {
     if (!stock) return 'unknown-voucher';
     if (this.sql.held.get({ voucherId, userId })) return 'duplicate';
     return stock.remaining > 0 ? 'reserved' : 'sold-out';
-  }
-
-  /** Takes the write lock first, so that no other replica changes what `work` has read. */
-  private atomically<Result>(work: () => Result): Result {
-    return this.database.transaction(work).immediate();
   }
 }
