@@ -55,7 +55,8 @@ export class StoredPublisher implements Publisher {
   private readonly channel: string;
   private resumedIn = -1;
   private registeredIn = -1;
-  private isWatched = false;
+  /** It has met a feature, whose Lua may ask the time in any later batch too. */
+  private needsWitness = false;
   private toldFullAt = -Infinity;
 
   constructor(
@@ -101,7 +102,8 @@ export class StoredPublisher implements Publisher {
           );
     }
     const isResuming = this.resumedIn !== draft.epoch || undefined;
-    const mayAskTime = isResuming ?? (hasExtras || this.isWatched);
+    this.needsWitness ||= hasExtras;
+    const mayAskTime = isResuming ?? this.needsWitness;
     const isLarge = largest > PROTOCOL.largeBytes;
     if (!mayAskTime && !isLarge && deadline === undefined) return false;
     return {
@@ -120,7 +122,7 @@ export class StoredPublisher implements Publisher {
 
   note({ clock, hasResumed, isWatched }: PartSummary, epoch: number, askedAt: number): void {
     this.witness.note(clock, askedAt);
-    this.isWatched ||= isWatched === true;
+    this.needsWitness ||= isWatched === true;
     if (hasResumed) this.resumedIn = epoch;
     if (clock === undefined || this.registeredIn >= epoch) return;
     this.registeredIn = epoch;

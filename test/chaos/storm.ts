@@ -33,7 +33,7 @@ export async function storm(
   options: StormOptions,
 ) {
   const faults: Fault[] = [];
-  const rolls = fc.sample(fc.noBias(fc.nat(999_999)), {
+  const rolls = await fc.sample(fc.noBias(fc.nat(999_999)), {
     seed: options.seed,
     numRuns: options.faults * 3,
   });

@@ -96,7 +96,7 @@ describe.each(['streams', 'list', 'pubsub'])('on %s', (mode) => {
 test('--flat tells numbers from digits in text', async () => {
   const number = fc.stringMatching(/^-?(0|[1-9]\d{0,25})(\.\d{1,25})?([eE][+-]?\d{1,3})?$/);
   const text = fc.string({ unit: fc.constantFrom(...'"\\1e.-,:é\n') });
-  const rows = fc.sample(fc.tuple(text, number), { seed: 1, numRuns: 300 });
+  const rows = await fc.sample(fc.tuple(text, number), { seed: 1, numRuns: 300 });
   const lines = rows.map(([s, n]) => `{"s":${JSON.stringify(s)},"n":${n},"b":true}`);
   await emit(['--flat'], lines.join('\n'));
   expect((await entries()).map(([, fields]) => fields)).toEqual(

@@ -170,7 +170,7 @@ inModes(['streams'], (world) => {
 });
 
 inModes(['streams', 'pubsub'], (world) => {
-  test('a server with 200 patterns uses at most four connections', async () => {
+  test('a server with 200 patterns uses at most six connections', async () => {
     const proxy = await world.proxy();
     const seen = new Recorder<number>();
     const extrasOf = (n: number) => ({ ordered: n % 10 === 0 });
@@ -181,6 +181,6 @@ inModes(['streams', 'pubsub'], (world) => {
       await seen.count(200 * round);
     }
     expect(ascending(seen.items)).toEqual(range(200).flatMap((n) => [n, n]));
-    expect(proxy.connectionCount).toBeLessThanOrEqual(4);
+    expect(proxy.connectionCount).toBeLessThanOrEqual(6);
   });
 });

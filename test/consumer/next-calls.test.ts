@@ -72,10 +72,10 @@ test.each(TABLE)('%s', (_, state, calls) => {
   expect(nextCalls({ ...IDLE, ...state })).toEqual({ ...NOTHING, ...calls });
 });
 
-test('no state starts a second script, a second read, or a read beside the search for orphans', () => {
+test('no state starts a second script, a second read, or a read beside the search for orphans', async () => {
   const flags = Object.fromEntries(Object.keys(IDLE).map((name) => [name, fc.boolean()]));
   const script = fc.constantFrom(undefined, 'settle', 'fetch', 'upkeep', 'orphans');
-  fc.assert(
+  await fc.assert(
     fc.property(fc.record({ ...flags, script }), (given) => {
       const state = given as QueueState;
       const next = nextCalls(state);

@@ -45,6 +45,9 @@ scenario(
     const statuses = new Recorder();
     client.status.subscribe((status) => statuses.push(status));
     await client.connect();
+    // The server must have its connection for reading, or it would be refused too.
+    if (world.isStored)
+      await until(async () => (await world.redis.info('blocked_clients')) === '1');
     await allowClients(world, 1);
     expect((await failureOf(world.send('echo', 1, client))).message).toMatch(FULL);
     expect(statuses.items).toEqual(['connected', 'reconnecting']);

@@ -19,7 +19,7 @@ const bytes = fc.uint8Array().map((array) => Buffer.from(array));
 const stored = (field: string | Buffer) => toField(Buffer.from(field));
 
 describe('the envelope', () => {
-  test('any payload and meta come back as they went in, from a stream and from a list', () => {
+  test('any payload and meta come back as they went in, from a stream and from a list', async () => {
     const meta = fc.record({
       id: text,
       key: text,
@@ -42,10 +42,10 @@ describe('the envelope', () => {
         ]);
       }
     });
-    fc.assert(property, SEEDED);
+    await fc.assert(property, SEEDED);
   });
 
-  test('any foreign entry is an object of exactly its fields', () => {
+  test('any foreign entry is an object of exactly its fields', async () => {
     const name = fc.oneof(text, fc.constantFrom('data', 'id', 'meta', '__proto__', 'constructor'));
     const entries = fc.uniqueArray(fc.tuple(name, text), {
       minLength: 1,
@@ -57,7 +57,7 @@ describe('the envelope', () => {
       expect(new Map(Object.entries(data as object))).toEqual(new Map(pairs));
       expect(Object.getPrototypeOf(data)).toBe(Object.prototype);
     });
-    fc.assert(property, SEEDED);
+    await fc.assert(property, SEEDED);
   });
 });
 
@@ -78,7 +78,7 @@ describe('replies that scripts pack', () => {
     );
     const count = fc.oneof(fc.nat(300), fc.nat(), fc.integer({ min: 2 ** 32, max: 2 ** 45 }));
     const lua = 'local count = tonumber(table.remove(ARGV)) return cmsgpack.pack(ARGV, count)';
-    const property = fc.asyncProperty(values, count, async (given, number) => {
+    const property = fc.property(values, count, async (given, number) => {
       const packed = await world.redis.client.callBuffer('EVAL', lua, 0, ...given, number);
       const reader = new PackedReader(packed as Buffer);
       const read = Array.from({ length: reader.arrayLength() }, () =>
@@ -95,7 +95,7 @@ describe('key names', () => {
   test("a pattern's helper keys are in the slot of its queue, by Redis's own count", async () => {
     const redis = await startRedis({ args: ['--cluster-enabled', 'yes'] });
     const slotOf = (key: string) => redis.client.cluster('KEYSLOT', key);
-    const property = fc.asyncProperty(
+    const property = fc.property(
       fc.constantFrom('', 'app:', '{app}:', 'a}'),
       awkward,
       awkward,
@@ -109,7 +109,7 @@ describe('key names', () => {
     await fc.assert(property, SEEDED).finally(() => redis.stop());
   });
 
-  test('no pattern or group can spell a key of another', () => {
+  test('no pattern or group can spell a key of another', async () => {
     const keys = new Keys('', 0);
     const queues = fc.uniqueArray(fc.tuple(awkward, awkward), {
       minLength: 40,
@@ -124,11 +124,11 @@ describe('key names', () => {
         ),
       ).toEqual([]);
     });
-    fc.assert(property, SEEDED);
+    await fc.assert(property, SEEDED);
   });
 });
 
-test('a retry delay is within a quarter of the doubled time, and never above maxMs', () => {
+test('a retry delay is within a quarter of the doubled time, and never above maxMs', async () => {
   const random = fc.double({ min: 0, max: 1, maxExcluded: true, noNaN: true });
   const property = fc.property(
     fc.nat(10_000),
@@ -144,5 +144,5 @@ test('a retry delay is within a quarter of the doubled time, and never above max
       expect(delay).toBeLessThanOrEqual(Math.min(Math.ceil(doubled * 1.25), maxMs));
     },
   );
-  fc.assert(property, SEEDED);
+  await fc.assert(property, SEEDED);
 });

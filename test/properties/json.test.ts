@@ -92,10 +92,10 @@ function follow(value: any, path: string): unknown {
   return path in value || rest.length === 0 ? value[path] : follow(value[name], rest.join('.'));
 }
 
-test('parseExactly differs from JSON.parse only in integers whose digits would change', () => {
+test('parseExactly differs from JSON.parse only in integers whose digits would change', async () => {
   const exactly = (integer: bigint) =>
     String(Number(integer)) === String(integer) ? Number(integer) : String(integer);
-  fc.assert(
+  await fc.assert(
     fc.property(fc.oneof(object, scalar), ({ text, value }) => {
       expect(mapIntegers(value, Number)).toEqual(JSON.parse(text));
       expect(parseExactly(text)).toEqual(mapIntegers(value, exactly));
@@ -120,7 +120,7 @@ test('the Lua field reader finds what JSON.parse finds', async () => {
       ),
     );
   await fc.assert(
-    fc.asyncProperty(object, paths, async ({ text, value }, path) => {
+    fc.property(object, paths, async ({ text, value }, path) => {
       const found = (await world.redis.client.callBuffer(
         'EVALSHA',
         sha,

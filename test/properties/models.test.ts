@@ -34,7 +34,7 @@ function act(step: string | undefined) {
   if (step === 'reject') throw new RejectMessageException('scripted');
 }
 
-test('a roster holds what a Map would, in order of serial number', () => {
+test('a roster holds what a Map would, in order of serial number', async () => {
   const step = fc.record({ gap: fc.constantFrom(0, 1, 1, 1, 100, 600), remove: fc.nat(8) });
   const property = fc.property(fc.array(step, { maxLength: 200, size: 'max' }), (steps) => {
     const [roster, model] = [new Roster<string>(), new Map<number, string>()];
@@ -51,7 +51,7 @@ test('a roster holds what a Map would, in order of serial number', () => {
     expect([...roster]).toEqual([...model.values()]);
     expect(roster.get(NaN)).toBeUndefined();
   });
-  fc.assert(property, { seed: 20270102, numRuns: 100 });
+  await fc.assert(property, { seed: 20270102, numRuns: 100 });
 });
 
 describe.each(STORED_MODES)('against a model, on %s', (mode) => {
@@ -64,7 +64,7 @@ describe.each(STORED_MODES)('against a model, on %s', (mode) => {
       messages: fc.array(message, { minLength: 1, maxLength: 60, size: 'max' }),
       change: fc.constantFrom('join', 'leave', 'none'),
     });
-    const property = fc.asyncProperty(
+    const property = fc.property(
       fc.array(wave, { minLength: 1, maxLength: 4 }),
       fc.integer({ min: 1, max: 8 }),
       async (waves, concurrency) => {
@@ -132,7 +132,7 @@ describe.each(STORED_MODES)('against a model, on %s', (mode) => {
       key: fc.constantFrom(undefined, 'k'),
       fails: fc.boolean(),
     });
-    const property = fc.asyncProperty(
+    const property = fc.property(
       fc.array(message, { minLength: 1, maxLength: 120, size: 'max' }),
       fc.boolean(),
       async (messages, idempotent) => {
@@ -167,40 +167,35 @@ describe.each(STORED_MODES)('against a model, on %s', (mode) => {
       action: fc.constantFrom('emit', 'emit', 'delay', 'cancel'),
     });
     const clients = [world.client(), world.client()];
-    const property = fc.asyncProperty(
-      fc.array(step, { maxLength: 30, size: 'max' }),
-      async (steps) => {
-        const pattern = `job${run++}`;
-        const model = new Map<number, { n: number; isDelayed: boolean }>();
-        for (const [n, { id, producer, action }] of steps.entries()) {
-          const client = clients[producer]!;
-          if (action === 'cancel') {
-            const isWaiting = model.get(id)?.isDelayed === true;
-            expect(await client.cancel(pattern, id)).toBe(isWaiting);
-            if (isWaiting) model.delete(id);
-            continue;
-          }
-          const builder = record(n).setId(id);
-          if (action === 'delay') builder.setDelay(3_600_000);
-          expect(await emit(client, pattern, builder.build())).toBe(String(id));
-          if (!model.has(id)) model.set(id, { n, isDelayed: action === 'delay' });
+    const property = fc.property(fc.array(step, { maxLength: 30, size: 'max' }), async (steps) => {
+      const pattern = `job${run++}`;
+      const model = new Map<number, { n: number; isDelayed: boolean }>();
+      for (const [n, { id, producer, action }] of steps.entries()) {
+        const client = clients[producer]!;
+        if (action === 'cancel') {
+          const isWaiting = model.get(id)?.isDelayed === true;
+          expect(await client.cancel(pattern, id)).toBe(isWaiting);
+          if (isWaiting) model.delete(id);
+          continue;
         }
-        await emit(clients[0]!, pattern, 'end');
-        const expected = [...model.values()]
-          .filter(({ isDelayed }) => !isDelayed)
-          .map(({ n }) => n);
-        const seen = new Recorder();
-        const { server } = await world.serve([onEvent(pattern, (n) => seen.push(n))]);
-        expect(await seen.count(expected.length + 1)).toEqual([...expected, 'end']);
-        await server.close();
-      },
-    );
+        const builder = record(n).setId(id);
+        if (action === 'delay') builder.setDelay(3_600_000);
+        expect(await emit(client, pattern, builder.build())).toBe(String(id));
+        if (!model.has(id)) model.set(id, { n, isDelayed: action === 'delay' });
+      }
+      await emit(clients[0]!, pattern, 'end');
+      const expected = [...model.values()].filter(({ isDelayed }) => !isDelayed).map(({ n }) => n);
+      const seen = new Recorder();
+      const { server } = await world.serve([onEvent(pattern, (n) => seen.push(n))]);
+      expect(await seen.count(expected.length + 1)).toEqual([...expected, 'end']);
+      await server.close();
+    });
     await fc.assert(property, { seed: 20270102, numRuns: 15, endOnFailure: true });
   });
 
   test('an idempotent handler succeeds at most once per identity, and never overlaps a copy', async () => {
     const message = fc.record({ identity: fc.nat(7), turns: fc.nat(3), script: quietScript });
-    const property = fc.asyncProperty(
+    const property = fc.property(
       fc.array(message, { minLength: 1, maxLength: 30, size: 'max' }),
       fc.boolean(),
       async (all, ordered) => {

@@ -20,7 +20,7 @@ function senderOf(messages, publisher) {
   return { publisher, isInLine: true, peek: () => queued[0], take, failAll() {} };
 }
 
-test('batches carry each wanted message once, in order, and within their limits', () => {
+test('batches carry each wanted message once, in order, and within their limits', async () => {
   const property = fc.property(patterns, (all) => {
     const senders = all.map(senderOf);
     const line = new Denque<any>(senders);
@@ -40,5 +40,5 @@ test('batches carry each wanted message once, in order, and within their limits'
     expect(sent).toEqual(all.map((own) => [...own.keys()].filter((at) => own[at]!.isWanted)));
     expect(senders.some(({ isInLine }) => isInLine)).toBe(false);
   });
-  fc.assert(property, { seed: 15, numRuns: 50 });
+  await fc.assert(property, { seed: 15, numRuns: 50 });
 });

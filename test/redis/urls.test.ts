@@ -34,31 +34,31 @@ function outcomeOf(connection: unknown) {
   }
 }
 
-test('a URL with an encoded password gives all that it spells', () => {
+test('a URL with an encoded password gives all that it spells', async () => {
   const property = fc.property(parts, (given) => {
     const { scheme, host, port, db, password } = given;
     const options = outcomeOf(urlOf(given, encodeURIComponent(password)));
     expect(options).toMatchObject({ host, port, db, password });
     expect(Boolean(options?.tls)).toBe(/ss$/i.test(scheme));
   });
-  fc.assert(property, RUNS);
+  await fc.assert(property, RUNS);
 });
 
-test('a password that is not encoded never changes the address, and is never shown', () => {
+test('a password that is not encoded never changes the address, and is never shown', async () => {
   const property = fc.property(parts, (given) => {
     const { host, port, db, password } = given;
     const options = outcomeOf(urlOf(given, password));
     if (options) expect(options).toMatchObject({ host, port, db });
   });
-  fc.assert(property, RUNS);
+  await fc.assert(property, RUNS);
 });
 
-test('a URL in the place of another option is refused, and is never shown', () => {
+test('a URL in the place of another option is refused, and is never shown', async () => {
   const names = fc.constantFrom('host', 'port', 'db', 'path', 'name', 'tls', 'family', 'url');
   const property = fc.property(parts, names, (given, name) => {
     const url = urlOf(given, given.password);
     expect(outcomeOf({ [name]: url })).toBeUndefined();
     expect(outcomeOf({ [url]: name })).toBeUndefined();
   });
-  fc.assert(property, { ...RUNS, numRuns: 300 });
+  await fc.assert(property, { ...RUNS, numRuns: 300 });
 });

@@ -55,7 +55,7 @@ function openGroup() {
 test('however appends are spread over scripts, each lane keeps its order and is named once', async () => {
   const append = fc.record({ lane: fc.constantFrom('ka', 'kb', 'kc') });
   await fc.assert(
-    fc.asyncProperty(fc.array(fc.array(append), { maxLength: 4 }), async (scripts) => {
+    fc.property(fc.array(fc.array(append), { maxLength: 4 }), async (scripts) => {
       const group = openGroup();
       let refs = 0;
       const numbered = scripts.map((script) =>
@@ -109,7 +109,7 @@ test.each(['+lrem', '-lrem'])(
       changed: fc.array(fc.boolean(), { minLength: 1, maxLength: 12 }),
     });
     await fc.assert(
-      fc.asyncProperty(change, async ({ length, skipped, changed }) => {
+      fc.property(change, async ({ length, skipped, changed }) => {
         const [group, key] = [openGroup(), `list:${groups}`];
         const items = range(length + skipped).map(String);
         const old = items.slice(0, changed.length);
