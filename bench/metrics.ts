@@ -12,6 +12,7 @@ export const METRICS = {
   producerMicros: { label: 'producer', unit: ' µs', better: 'lower' },
   consumerMicros: { label: 'consumer', unit: ' µs', better: 'lower' },
   redisMicros: { label: 'Redis', unit: ' µs', better: 'lower' },
+  redisEmitMicros: { label: 'Redis, emitting', unit: ' µs', better: 'lower' },
   scriptsPerMessage: { label: 'scripts per message', unit: '', better: 'lower' },
   p50Ms: { label: 'p50', unit: ' ms', better: 'lower' },
   p99Ms: { label: 'p99', unit: ' ms', better: 'lower' },

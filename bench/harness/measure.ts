@@ -13,7 +13,7 @@ const PROGRESS_METRICS: Metric[] = [
   'perCpuSecond',
   'producerMicros',
   'consumerMicros',
-  'redisMicros',
+  'redisEmitMicros', 'redisMicros',
   'scriptsPerMessage',
   'p99Ms',
   'commandsPerMonth',

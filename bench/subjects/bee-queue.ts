@@ -1,3 +1,4 @@
+import type { EventEmitter } from 'node:events';
 import BeeQueue from 'bee-queue';
 import type { Message } from '../message.js';
 import { patternsOf, type Setup } from '../scenario.js';
@@ -33,6 +34,7 @@ async function openQueues(setup: Setup, isWorker: boolean): Promise<Queue[]> {
       delayedDebounce: DELAYED_DEBOUNCE_MS,
     });
     queues.push(await queue.ready());
+    (queue as unknown as { client: EventEmitter }).client.setMaxListeners(0);
   }
   return queues;
 }

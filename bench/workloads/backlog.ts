@@ -28,11 +28,12 @@ export async function fill(rig: Rig, count: number, inBulk = false): Promise<Fig
   const { callsInFlight = CALLS_IN_FLIGHT } = setup;
   const emitCostsOf = await startMeter(rig);
   const produced = await (inBulk ? producer.bulk(count) : producer.single(count, callsInFlight));
-  const { producerMicros } = await emitCostsOf(count);
+  const { producerMicros, redisMicros: redisEmitMicros } = await emitCostsOf(count);
   await producer.close();
   return {
     messages: count,
     producerMicros,
+    redisEmitMicros,
     emitRate: perSecond(produced.calls, produced.startedAtMs, produced.endedAtMs),
     bytesPerMessage: ((await redis.dataBytes()) - bytesBefore) / count,
   };

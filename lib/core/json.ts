@@ -1,25 +1,11 @@
 import { RedisMqError } from './errors.js';
 
-/** Every shorter integer is exact as a number. */
-const LONG_DIGITS = 16;
-const QUOTE = 34;
+/** Every shorter integer is exact as a number. Spelt out, since V8 then skips ahead as it searches. */
+const LONG_DIGITS = new RegExp('\\d'.repeat(16));
+const UNQUOTED_LONG_DIGITS = /(?<!["\d])\d{16}/;
 
-function isDigitAt(text: string, index: number): boolean {
-  const code = text.charCodeAt(index);
-  return code >= 48 && code <= 57;
-}
-
-/** Every message passes here, so it looks only where a long run of digits must have one. */
-function mayHoldLongInteger(json: string): boolean {
-  for (let at = LONG_DIGITS - 1; at < json.length; at += LONG_DIGITS) {
-    if (!isDigitAt(json, at)) continue;
-    let start = at;
-    while (start > 0 && isDigitAt(json, start - 1)) start--;
-    while (at + 1 < json.length && isDigitAt(json, at + 1)) at++;
-    if (at - start + 1 >= LONG_DIGITS && json.charCodeAt(start - 1) !== QUOTE) return true;
-  }
-  return false;
-}
+const mayHoldLongInteger = (json: string): boolean =>
+  LONG_DIGITS.test(json) && UNQUOTED_LONG_DIGITS.test(json);
 
 /** Puts quotes around those number literals of valid JSON that `shouldQuote` picks. */
 export function quoteNumbers(json: string, shouldQuote: (literal: string) => boolean): string {

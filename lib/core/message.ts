@@ -6,6 +6,9 @@ export type Headers = Record<string, string>;
 /** A stored value: text where it is valid UTF-8, bytes otherwise. */
 export type Field = string | Buffer;
 
+/** Longer text waits as bytes, which the garbage collector does not have to copy. */
+export const LONG_FIELD = 1024;
+
 /** Where the answer to a request goes. */
 export interface ReplyAddress {
   /** The caller's inbox; for Pub/Sub, its reply channel. */
@@ -21,6 +24,8 @@ export interface Outgoing {
   body: Field | Field[];
   bytes: number;
   isFlat?: boolean | undefined;
+  /** The payload was given as bytes. Any other is JSON, though its body may be bytes too. */
+  isBinary?: boolean | undefined;
   /** The body is a custom serializer's whole packet rather than just the data. */
   isPacket?: boolean | undefined;
   id?: string | undefined;

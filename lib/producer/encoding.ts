@@ -1,5 +1,5 @@
 import { invalidMessage, quote } from '../core/errors.js';
-import { byteLength, toBody, tooLarge } from '../core/message.js';
+import { byteLength, LONG_FIELD, toBody, tooLarge } from '../core/message.js';
 import type { Field, Headers, Outgoing } from '../core/message.js';
 import type { PublishExtension } from '../core/extensions.js';
 import { NEEDS_GLOBS } from '../core/needs.js';
@@ -74,10 +74,12 @@ function encodeEnveloped(
   const own = options?.headers;
   const headers = own ? mergeHeaders(packet.metadata, own) : packet.metadata;
   const key = options?.key ?? inheritedKey;
-  const body = toBody(serializer ? serializer.serialize(withContent(packet, data, headers)) : data);
+  const given = toBody(serializer ? serializer.serialize(withContent(packet, data, headers)) : data);
+  const isBinary = typeof given !== 'string';
+  const body = !isBinary && given.length > LONG_FIELD ? Buffer.from(given) : given;
   const extras = (headers ?? key) === undefined ? '' : JSON.stringify([headers, key, options?.id]);
   const bytes = byteLength(body) + (extras === '' ? 0 : byteLength(extras));
-  return { body, bytes, isPacket: serializer !== undefined, key, headers, request: undefined };
+  return { body, bytes, isBinary, isPacket: serializer !== undefined, key, headers, request: undefined };
 }
 
 /** Spreading two objects takes V8 many times as long as copying one. */

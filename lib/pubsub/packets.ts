@@ -13,7 +13,7 @@ export const replyChannelOf = (channel: string): string => `${channel}.reply`;
 export function encodePacket(patternJson: string, message: Outgoing, meta: Meta): Field {
   const body = message.body as Field;
   if (message.isFlat || message.isPacket) return body;
-  const data = typeof body === 'string' ? body : `"${body.toString('base64')}"`;
+  const data = message.isBinary ? `"${body.toString('base64')}"` : body.toString();
   const { id, key, expiresAt, bytes, headers, requestId } = meta;
   const ours = metaToJson({ id, key, expiresAt, bytes });
   const request = requestId === undefined ? '' : `,"id":${jsonText(requestId)}`;

@@ -1,8 +1,9 @@
+import { LONG_FIELD } from '../core/message.js';
 import type { Field, Message } from '../core/message.js';
 import { shortHash } from '../core/names.js';
 import type { Delivery, Note } from '../core/queue.js';
 import { decodeFields, MARKER } from '../wire/envelope.js';
-import { PackedReader, toField } from '../wire/packed-reader.js';
+import { PackedReader, toField, toLazyField } from '../wire/packed-reader.js';
 import type { ExchangeSummary } from './protocol.js';
 
 /** A script gives an envelope that has no meta as its payload alone. */
@@ -11,6 +12,8 @@ export type Entry = [ref: Buffer, fields: Buffer[] | Buffer];
 export type Read = Entry[] | Buffer;
 /** Alternates a lane's name and its records. */
 export type Runs = (Buffer | Buffer[])[];
+
+const finishReading = (field: Field): Field => (typeof field === 'string' ? field : toField(field));
 
 export class StoredDelivery implements Delivery {
   failures = 0;
@@ -37,16 +40,17 @@ export class StoredDelivery implements Delivery {
   }
 
   decode(withPayload: boolean): Message {
-    return decodeFields(this.ref, this.fields, withPayload);
+    const fields = this.bytes > LONG_FIELD ? this.fields.map(finishReading) : this.fields;
+    return decodeFields(this.ref, fields, withPayload);
   }
 }
 
 function readFields(reader: PackedReader, ref: string): StoredDelivery {
-  if (!reader.isAtArray) return new StoredDelivery(ref, [MARKER, reader.field()], reader.lastBytes);
+  if (!reader.isAtArray) return new StoredDelivery(ref, [MARKER, reader.field(toLazyField)], reader.lastBytes);
   const fields = new Array<Field>(reader.arrayLength());
   let bytes = 0;
   for (let place = 0; place < fields.length; place++) {
-    fields[place] = reader.field();
+    fields[place] = reader.field(toLazyField);
     bytes += reader.lastBytes;
   }
   return new StoredDelivery(ref, fields, bytes);
@@ -54,13 +58,13 @@ function readFields(reader: PackedReader, ref: string): StoredDelivery {
 
 export function toDelivery([ref, values]: Entry): StoredDelivery {
   if (!Array.isArray(values)) {
-    return new StoredDelivery(ref.toString(), [MARKER, toField(values)], values.length);
+    return new StoredDelivery(ref.toString(), [MARKER, toLazyField(values)], values.length);
   }
   const fields = new Array<Field>(values.length);
   let bytes = 0;
   for (let place = 0; place < fields.length; place++) {
     const value = values[place] as Buffer;
-    fields[place] = toField(value);
+    fields[place] = toLazyField(value);
     bytes += value.length;
   }
   return new StoredDelivery(ref.toString(), fields, bytes);

@@ -33,7 +33,7 @@ export function metaOf(
   replyTo: string,
 ): Meta | undefined {
   const { key, headers, request, ttlMs } = message;
-  const bytes = typeof message.body !== 'string' || undefined;
+  const bytes = message.isBinary === true || undefined;
   const packet = message.isPacket === true || undefined;
   if ((id ?? key ?? headers ?? request ?? ttlMs ?? bytes ?? packet) === undefined) return undefined;
   const deadline = request ? now + request.deadline - performance.now() : Infinity;

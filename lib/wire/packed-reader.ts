@@ -1,4 +1,5 @@
 import { isUtf8 } from 'node:buffer';
+import { LONG_FIELD } from '../core/message.js';
 import type { Field } from '../core/message.js';
 import { MARKER } from './envelope.js';
 
@@ -20,6 +21,10 @@ export function toField(buffer: Buffer, start = 0, end: number = buffer.length):
   const bytes = buffer.subarray(start, end);
   return isUtf8(bytes) ? text : Buffer.from(bytes);
 }
+
+/** As `toField`, but a long value stays bytes: those are outside the heap, where waiting costs nothing. */
+export const toLazyField = (buffer: Buffer, start = 0, end: number = buffer.length): Field =>
+  end - start > LONG_FIELD ? buffer.subarray(start, end) : toField(buffer, start, end);
 
 /**
  * Reads what our scripts write with cmsgpack: one string is much cheaper to return and parse than a
@@ -51,11 +56,11 @@ export class PackedReader {
     return type < 0xc0 ? type & 0x1f : this.unsigned(1 << (type - 0xd9));
   }
 
-  field(): Field {
+  field(read = toField): Field {
     this.lastBytes = this.stringLength();
     const start = this.offset;
     this.offset += this.lastBytes;
-    return toField(this.buffer, start, this.offset);
+    return read(this.buffer, start, this.offset);
   }
 
   text(): string {
