@@ -217,7 +217,10 @@ export class Executor implements ExecutorControls {
   private begin(jobs: Jobs, now: number, onEnd: TaskEnd): void {
     const task = new Task(jobs, now, onEnd);
     const { timeoutMs } = this.settings;
-    for (const job of jobs) job.task = task;
+    for (const job of jobs) {
+      job.task = task;
+      job.hasStarted = true;
+    }
     if (timeoutMs !== undefined) task.timer = setTimeout(() => this.timeOut(task), timeoutMs);
     this.activeCalls++;
     this.parts.handler(task);

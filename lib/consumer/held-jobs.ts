@@ -143,8 +143,7 @@ export class HeldJobs {
     const { next } = job;
     this.writer.record(job, verdict, next === undefined, laterNotes);
     this.writer.release(job, verdict.kind === 'done');
-    // V8 frees a job that has waited only at a full collection, and would copy its payload until then.
-    if (job.task?.hasEnded) job.message.data = undefined;
+    job.shed();
     this.remove(job);
     if (next && lane !== undefined) {
       next.previous = undefined;

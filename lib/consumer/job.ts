@@ -24,6 +24,7 @@ export class Job {
   /** Its index in the JobSet. */
   place = 0;
   isTaken = false;
+  hasStarted = false;
   /** This consumer no longer holds it, so nothing it does counts. */
   isGone = false;
 
@@ -38,6 +39,12 @@ export class Job {
   /** One that cannot be decoded goes by its ref. */
   get id(): string {
     return (this.message as Message | undefined)?.id ?? this.delivery.ref;
+  }
+
+  /** V8 frees a job that has waited only at a full collection, and until then keeps all that it refers to. */
+  shed(): void {
+    if (this.task?.hasEnded !== true) return;
+    this.task = this.onSettled = this.message.data = undefined;
   }
 
   afterSettling(callback: () => void): void {

@@ -76,7 +76,7 @@ function hooksOf(tools: Tools): ConsumerHooks {
     freeSlot();
     // Until its outcome is in Redis, the next suspect's crash would count against it too.
     if (!executor.isClosing) await tools.written();
-    return job.task !== undefined;
+    return job.hasStarted;
   };
 
   return {
