@@ -74,12 +74,22 @@ function encodeEnveloped(
   const own = options?.headers;
   const headers = own ? mergeHeaders(packet.metadata, own) : packet.metadata;
   const key = options?.key ?? inheritedKey;
-  const given = toBody(serializer ? serializer.serialize(withContent(packet, data, headers)) : data);
+  const given = toBody(
+    serializer ? serializer.serialize(withContent(packet, data, headers)) : data,
+  );
   const isBinary = typeof given !== 'string';
   const body = !isBinary && given.length > LONG_FIELD ? Buffer.from(given) : given;
   const extras = (headers ?? key) === undefined ? '' : JSON.stringify([headers, key, options?.id]);
   const bytes = byteLength(body) + (extras === '' ? 0 : byteLength(extras));
-  return { body, bytes, isBinary, isPacket: serializer !== undefined, key, headers, request: undefined };
+  return {
+    body,
+    bytes,
+    isBinary,
+    isPacket: serializer !== undefined,
+    key,
+    headers,
+    request: undefined,
+  };
 }
 
 /** Spreading two objects takes V8 many times as long as copying one. */

@@ -9,6 +9,7 @@ import type { ProducerSettings } from '../core/settings.js';
 import { awaitCopies } from '../redis/confirm.js';
 import { translateReply } from '../redis/failures.js';
 import type { Link } from '../redis/link.js';
+import { LAYOUT } from '../wire/layout.js';
 import { PROTOCOL, PUBLISH } from './protocol.js';
 import type { PublishDetails, PublishSummary } from './protocol.js';
 import type { Draft, StoredPublisher } from './publisher.js';
@@ -36,6 +37,7 @@ interface Call {
 export class StoredCarrier implements Carrier {
   private readonly producer = randomName();
   private readonly script: Script;
+  private readonly receiptsKey: string;
   private readonly keepReceiptMs: number;
   /** Begins anew whenever Redis may have forgotten this producer. */
   private epoch = { number: 0, link: undefined as Link | undefined, generation: 0, isNew: true };
@@ -49,6 +51,7 @@ export class StoredCarrier implements Carrier {
     private readonly onReply: (reply: IncomingReply) => void,
   ) {
     this.script = Script.of('store/publish', { mode: source.name, features: settings.extensions });
+    this.receiptsKey = home.base + LAYOUT.receipts + this.producer;
     this.keepReceiptMs = settings.timeoutMs + RECEIPT_SLACK_MS;
   }
 
@@ -126,21 +129,24 @@ export class StoredCarrier implements Carrier {
       return own;
     });
     if (requested.length > 0) this.shared.inbox.open(this.onReply, this.settings.timeoutMs);
-    const homeWitness = epoch.isNew ? home.witness.testify() : undefined;
     const hasDetails = epoch.isNew || details.some(Boolean);
     pushTuple(head, PUBLISH, {
-      home: home.base,
-      producer,
-      keepReceiptMs: String(this.keepReceiptMs),
+      receiptsKey: this.receiptsKey,
       sequence: String(sequence),
       after: String(after ?? 0),
       receiptField: `ids${sequence % BATCH_WINDOW}`,
       forms: draft.forms,
       details: hasDetails
-        ? JSON.stringify({ parts: details, homeWitness } satisfies PublishDetails)
+        ? JSON.stringify({ parts: details, home: this.describeHome() } satisfies PublishDetails)
         : '',
     });
     return { values: head.concat(draft.values), draft, requested };
+  }
+
+  private describeHome(): PublishDetails['home'] {
+    const { home, keepReceiptMs } = this;
+    if (!this.epoch.isNew) return undefined;
+    return { base: home.base, witnessJson: home.witness.testify(), keepReceiptMs };
   }
 
   private resultsOf(

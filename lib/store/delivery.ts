@@ -46,7 +46,8 @@ export class StoredDelivery implements Delivery {
 }
 
 function readFields(reader: PackedReader, ref: string): StoredDelivery {
-  if (!reader.isAtArray) return new StoredDelivery(ref, [MARKER, reader.field(toLazyField)], reader.lastBytes);
+  if (!reader.isAtArray)
+    return new StoredDelivery(ref, [MARKER, reader.field(toLazyField)], reader.lastBytes);
   const fields = new Array<Field>(reader.arrayLength());
   let bytes = 0;
   for (let place = 0; place < fields.length; place++) {

@@ -13,7 +13,7 @@ end
 
 -- Returns the PublishSummary that asks for the batch again, if it would need the time without a witness.
 function parts.lackOfWitness(batch, details, watched)
-  local isLacking = batch.isFirst and not details.homeWitness
+  local isLacking = batch.isFirst and not details.home
   for number in pairs(watched or {}) do
     local own = details.parts and details.parts[number]
     summaryOf(batch, number).isWatched = true
@@ -56,8 +56,7 @@ function parts.store(batch, part, details, allIds, storeEach)
     require('store/sizes').noteLarge(part, details.largest, ids)
   end
   if details.requestDeadline then
-    local list = require('store/requests/listing')
-    batch.lastRun = list(part, details.requestDeadline, details.requestRuns, ids, batch.lastRun)
+    require('store/requests/listing')(part, details.requestDeadline, details.requestRuns, ids)
   end
   if part.clockReading then
     local summary = summaryOf(batch, part.number)

@@ -24,10 +24,7 @@ export const CHANGE = tupleOf(
 
 /** The first arguments of publish.lua. */
 export const PUBLISH = tupleOf(
-  // The base of the pattern under which this producer's receipts are kept.
-  'home',
-  'producer',
-  'keepReceiptMs',
+  'receiptsKey',
   // The batch's number, and that of the batch it must follow or 0.
   'sequence',
   'after',
@@ -56,8 +53,8 @@ export interface PartDetails {
 
 export interface PublishDetails {
   parts: (PartDetails | false)[];
-  /** Set whenever Redis may have no receipts of this producer. */
-  homeWitness: string | undefined;
+  /** The pattern that keeps this producer's receipts. Set whenever Redis may have none. */
+  home: { base: string; witnessJson: string; keepReceiptMs: number } | undefined;
 }
 
 /** Which values a message has. An envelope's field names are added in Redis, as each argument costs time. */

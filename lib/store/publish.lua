@@ -8,7 +8,6 @@
 --          of JSON. If there is more to tell, { the receipt, a PublishSummary }.
 
 local format = require('format')
-local layout = require('layout')
 local protocol = require('protocol')
 local source = require('mode/source')
 
@@ -60,17 +59,15 @@ local function findWatched(keys)
 end
 
 return function(keys, args)
-  local receiptsKey = args[protocol.publish.home]
-    .. layout.receipts
-    .. args[protocol.publish.producer]
+  local receiptsKey = args[protocol.publish.receiptsKey]
   local sequence, receiptField =
     args[protocol.publish.sequence], args[protocol.publish.receiptField]
-  local known = call('HMGET', receiptsKey, 'sequence', 'run')
-  local stored = tonumber(known[1]) or 0
+  local known = call('HGET', receiptsKey, 'sequence')
+  local stored = tonumber(known) or 0
   if stored >= tonumber(sequence) then
     -- Being a write, this also gives a WAIT that follows something to wait for.
-    require('store/pattern').allowWritesWhenFull({ base = args[protocol.publish.home] })
-    call('HSET', receiptsKey, 'sequence', known[1])
+    require('store/pattern').allowWritesWhenFull({ base = keys[2] })
+    call('HSET', receiptsKey, 'sequence', known)
     return call('HGET', receiptsKey, receiptField)
   end
   if stored < tonumber(args[protocol.publish.after]) then
@@ -79,7 +76,7 @@ return function(keys, args)
 
   local json, watched = args[protocol.publish.details], findWatched(keys)
   local details = json ~= '' and cjson.decode(json) or NO_DETAILS
-  local batch = { isFirst = stored == 0, lastRun = known[2] or '', parts = nil, errors = nil }
+  local batch = { isFirst = stored == 0 }
   local refusal = (watched or batch.isFirst)
     and require('store/parts').lackOfWitness(batch, details, watched)
   if refusal then
@@ -116,14 +113,13 @@ return function(keys, args)
   end
 
   if batch.isFirst then
-    local home = { base = args[protocol.publish.home], witnessJson = details.homeWitness }
-    local keepMs = tonumber(args[protocol.publish.keepReceiptMs])
-    require('store/receipts').watch(home, receiptsKey, 0, keepMs)
+    local home = details.home
+    require('store/receipts').watch(home, receiptsKey, 0, home.keepReceiptMs)
     require('store/expiring').sweep(home)
   end
   local receipt = table.concat(ids, ' ')
   receipt = batch.errors and receipt .. '\n' .. cjson.encode(batch.errors) or receipt
-  call('HSET', receiptsKey, 'sequence', sequence, receiptField, receipt, 'run', batch.lastRun)
+  call('HSET', receiptsKey, 'sequence', sequence, receiptField, receipt)
   if batch.parts or batch.isFirst then
     return { receipt, cjson.encode({ isFirst = batch.isFirst, parts = batch.parts or {} }) }
   end

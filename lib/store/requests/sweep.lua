@@ -20,6 +20,8 @@ local streamIds = require('wire/stream-ids')
 -- A consumer that comes a moment late still finds a request, and counts it as expired.
 local GRACE_MS = 5000
 local LOOK_AGAIN_MS = 9000
+-- A younger run may be under way. Were it postponed, the next sweep could not trim what follows it.
+local YOUNG_MS = 1000
 local MAX_MEMBERS = 400
 
 return function(keys, args)
@@ -28,7 +30,8 @@ return function(keys, args)
   pattern.closingTag = args[2]
   local requestsKey, overdueBy = pattern.base .. layout.requests, more.overdueBy or now - GRACE_MS
   local budget = budgets.new(1500, 2 * 1024 * 1024)
-  local due = redis.call('ZRANGEBYSCORE', requestsKey, '-inf', now, 'LIMIT', 0, MAX_MEMBERS)
+  local young = more.young or 0
+  local due = redis.call('ZRANGEBYSCORE', requestsKey, '-inf', now, 'LIMIT', young, MAX_MEMBERS)
   local runs, overdue, removed, postponed = {}, {}, {}, {}
   local function postpone(member, time)
     postponed[#postponed + 1], postponed[#postponed + 2] = commands.digits(time), member
@@ -36,7 +39,10 @@ return function(keys, args)
 
   for _, member in ipairs(due) do
     local deadline, first, last = string.match(member, '^(%d+) ?(%S*) ?(%S*)$')
-    if first ~= '' then
+    local ageMs = commands.now() - (string.match(last, '^%d+') or 0)
+    if ageMs >= 0 and ageMs < YOUNG_MS then
+      young = young + 1
+    elseif first ~= '' then
       runs[#runs + 1] =
         { member = member, deadline = tonumber(deadline), first = first, last = last }
     elseif tonumber(deadline) <= overdueBy then
@@ -80,9 +86,12 @@ return function(keys, args)
 
   local hasMore = index or cursor or budget.isSpent() or #due == MAX_MEMBERS
   return cjson.encode({
-    more = hasMore
-        and { index = index, cursor = cursor, overdueBy = (index or cursor) and overdueBy }
-      or nil,
+    more = hasMore and {
+      young = young,
+      index = index,
+      cursor = cursor,
+      overdueBy = (index or cursor) and overdueBy,
+    } or nil,
     isEmpty = redis.call('EXISTS', requestsKey) == 0,
   })
 end
