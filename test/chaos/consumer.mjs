@@ -38,6 +38,7 @@ async function handleBatch(lane, payloads, context) {
   if (rest.length > 0 && items.some(({ fails }) => fails)) throw new Error('rolled back');
   // All the time goes on the first, since the others' ACKs would have to wait for it anyway.
   const durationMs = Math.max(...items.map((item) => item.durationMs));
+  await Promise.all(rest.map(({ note }) => note('joined')));
   await handle(lane, { ...first, durationMs }, context);
   await Promise.all(rest.flatMap(({ note }) => [note('start'), note('success')]));
 }

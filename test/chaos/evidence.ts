@@ -29,17 +29,22 @@ export function readRuns(lives: Life[], group: string): Run[][] {
   for (const life of lives.filter((candidate) => candidate.group === group)) {
     // A process that lost a message can get it again while the first call is still running.
     const running = LANES.map(() => new Map<number, Run[]>());
+    const joinedAt = LANES.map(() => new Map<number, number>());
     for (const { event, lane, id, detail: attempt, at } of readLedger(life.ledger)) {
       const open = running[lane]!.get(id) ?? [];
-      if (event === 'start') {
+      if (event === 'joined') {
+        joinedAt[lane]!.set(id, at);
+      } else if (event === 'start') {
         const run = {
           id,
           process: life.number,
           attempt,
           start: at,
+          calledAt: joinedAt[lane]!.get(id),
           end: life.endedAt,
           outcome: undefined,
         };
+        joinedAt[lane]!.delete(id);
         lanes[lane]!.push(run);
         running[lane]!.set(id, [...open, run]);
       } else {

@@ -42,7 +42,8 @@ export class Excuses {
     const emittedAt = this.history.emittedAt.get(previous.id) ?? Infinity;
     // Its first run is then the one that counts: a further copy needs another fault.
     const wasWaiting = (fault: Fault) =>
-      !before && this.hits(fault, { ...previous, start: emittedAt, end: emittedAt });
+      !before &&
+      this.hits(fault, { ...previous, calledAt: undefined, start: emittedAt, end: emittedAt });
     return this.faults.find(
       (fault) => fault.tears && (before ? this.hits(fault, before) : wasWaiting(fault)),
     );
@@ -78,7 +79,7 @@ export class Excuses {
   private hits(fault: Fault, run: Run): boolean {
     return (
       (fault.process ?? run.process) === run.process &&
-      run.start <= fault.end + ACK_WINDOW_MS &&
+      (run.calledAt ?? run.start) <= fault.end + ACK_WINDOW_MS &&
       fault.start <= this.acknowledgedBy(run)
     );
   }

@@ -9,6 +9,8 @@ export interface Run {
   process: number;
   attempt: number;
   start: number;
+  /** For a later item of a batch, when the handler got that batch. */
+  calledAt?: number | undefined;
   end: number;
   outcome?: 'success' | 'failure';
 }

@@ -2,7 +2,15 @@
 // process acts on it, so a SIGKILL can neither lose a finished run nor invent one.
 import fs from 'node:fs';
 
-export const EVENTS = ['start', 'success', 'failure', 'confirmed', 'refused', 'unconfirmed'];
+export const EVENTS = [
+  'start',
+  'success',
+  'failure',
+  'joined',
+  'confirmed',
+  'refused',
+  'unconfirmed',
+];
 const FIELDS = 5;
 const RECORD_BYTES = FIELDS * Float64Array.BYTES_PER_ELEMENT;
 
