@@ -28,7 +28,7 @@ const MIGRATION: Effects = { delaysAcks: true, movesTime: true };
 const findings = (pattern: string, history: Partial<History>) =>
   check({
     ...{ lane: laneNamed(pattern)!, seed: 10, runs: [], faults: [], workingSeconds: [] },
-    ...{ confirmed: new Set(), refused: new Set(), forgotten: new Set() },
+    ...{ confirmed: new Set(), refused: new Set(), forgotten: new Set(), torn: new Set() },
     ...{ emittedAt: new Map(), deadLetters: new Map(), ...history },
   });
 
@@ -187,7 +187,22 @@ const skipped = {
   faults: failover,
 };
 
+const lateAtTear = {
+  runs: [run(1, 1, 9000), run(0, 1, 9020)],
+  emittedAt: new Map([[0, 100]]),
+  faults: [onRedis(100, { mayRepeat: true, tears: true })],
+};
+const OVERTAKEN = ['out of order', 'overtook an unfinished message'];
+const inLateBatch = (calledAt: number) => ({
+  runs: [run(0, 1, 3000, { calledAt }), run(0, 2, 9000)],
+  faults: failover,
+});
+
 test.each<Case>([
+  ['a torn emit comes back late', { ...lateAtTear, torn: new Set([0]) }, []],
+  ['a whole emit runs late', lateAtTear, OVERTAKEN],
+  ['a slow batch from before a failover repeats', inLateBatch(50), []],
+  ['a slow batch from long after one repeats', inLateBatch(2900), DUPLICATE],
   ['a key goes on without a retry that Redis lost', { ...passedRetry, forgotten }, []],
   [
     'a key goes on without a retry that Redis kept',

@@ -69,6 +69,14 @@ export class Excuses {
     return this.faults.some(({ forgets, end }) => forgets && end >= (emittedAt.get(id) ?? 0));
   }
 
+  /** Redis dropped its emit at one restart and brought it back at the next, when others had gone ahead. */
+  isRevived(id: number): boolean {
+    const { torn, emittedAt } = this.history;
+    const at = emittedAt.get(id) ?? -Infinity;
+    const wasUnderWay = ({ start, end }: Fault) => start - ACK_WINDOW_MS <= at && at <= end;
+    return torn.has(id) && this.faults.some((fault) => fault.tears && wasUnderWay(fault));
+  }
+
   /** Whether the message needs no further run after this one. */
   isLast({ id, outcome, attempt }: Run): boolean {
     const { lane, seed } = this.history;

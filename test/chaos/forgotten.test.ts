@@ -15,7 +15,13 @@ test.each<[string, string[], number[]]>([
   ['a torn script before a mark is lost', [script(1) + KEPT + write(2) + KEPT], [1]],
 ])('%s', async (_, logs, ids) => {
   for (const chunksOf of [(log: string) => [log], (log: string) => [...log]]) {
-    const [forgotten] = await findForgotten(logs.map(chunksOf), new Set([KEPT]));
-    expect([...forgotten!]).toEqual(ids);
+    const { forgotten } = await findForgotten(logs.map(chunksOf), new Set([KEPT]));
+    expect([...forgotten[0]!]).toEqual(ids);
   }
+});
+
+test('a message is torn only if the script that has no end was the first to write it', async () => {
+  const log = write(1) + script(1) + '{"lane":0,"id":2}' + write(2) + KEPT;
+  const { forgotten, torn } = await findForgotten([[log]], new Set([KEPT]));
+  expect([[...forgotten[0]!], [...torn[0]!]]).toEqual([[], [2]]);
 });

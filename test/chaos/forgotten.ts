@@ -5,6 +5,16 @@ const TOKENS = /"lane":(\d+),"id":(\d+)[,}]|chaos-mark-\d+\.|\n(?:MULTI|EXEC)\r/
 type Log = AsyncIterable<string> | Iterable<string>;
 type Write = [lane: number, id: number];
 
+/** Each has a set of ids for each lane. */
+export interface Losses {
+  forgotten: Set<number>[];
+  /** Those first written by a script that has no end. One restart drops them, and the next may not. */
+  torn: Set<number>[];
+}
+
+const isAmong = (writes: Write[], [lane, id]: Write) =>
+  writes.some((other) => other[0] === lane && other[1] === id);
+
 /** Chunks that end where a line begins, so that no token is split. */
 async function* wholeLines(log: Log): AsyncIterable<string> {
   let rest = '';
@@ -22,9 +32,10 @@ async function* wholeLines(log: Log): AsyncIterable<string> {
  * history, so a mark that Redis still has at the end vouches for all that precedes it in a log. A
  * message is forgotten if it is in some log, and in none before such a mark.
  */
-export async function findForgotten(logs: Log[], survivingMarks: Set<string>) {
+export async function findForgotten(logs: Log[], survivingMarks: Set<string>): Promise<Losses> {
   const kept = LANES.map(() => new Set<number>());
   const forgotten = LANES.map(() => new Set<number>());
+  const torn = LANES.map(() => new Set<number>());
   const addTo = (sets: Set<number>[], writes: Write[]) => {
     for (const [lane, id] of writes.splice(0)) sets[lane]?.add(id);
   };
@@ -39,7 +50,12 @@ export async function findForgotten(logs: Log[], survivingMarks: Set<string>) {
         }
         // Redis does not load a script that has no end.
         if (openedAt !== undefined && token !== '\nEXEC\r') {
-          addTo(forgotten, unvouched.splice(openedAt));
+          const dropped = unvouched.splice(openedAt);
+          addTo(
+            torn,
+            dropped.filter((write) => !isAmong(unvouched, write)),
+          );
+          addTo(forgotten, dropped);
         }
         if (survivingMarks.has(token)) addTo(kept, unvouched);
         openedAt = token === '\nMULTI\r' ? unvouched.length : undefined;
@@ -47,5 +63,5 @@ export async function findForgotten(logs: Log[], survivingMarks: Set<string>) {
     }
     addTo(forgotten, unvouched);
   }
-  return forgotten.map((ids, lane) => new Set([...ids].filter((id) => !kept[lane]!.has(id))));
+  return { forgotten: forgotten.map((ids, lane) => ids.difference(kept[lane]!)), torn };
 }

@@ -51,6 +51,8 @@ export interface History {
   refused: Set<number>;
   /** Ids that, by Redis's own logs, it wrote and then lost. */
   forgotten: Set<number>;
+  /** See `Losses`. */
+  torn: Set<number>;
   emittedAt: Map<number, number>;
   /** The error message of each dead letter. */
   deadLetters: Map<number, string>;

@@ -2,6 +2,7 @@ import type { RedisMqAdmin } from 'nestjs-redis-mq';
 import { check, type Findings } from './checker.js';
 import { readDeadLetters, readEmits, readRuns } from './evidence.js';
 import type { Life } from './fleet.js';
+import type { Losses } from './forgotten.js';
 import type { Fault, History } from './history.js';
 import { groupsOf, LANES } from './plan.mjs';
 
@@ -29,7 +30,7 @@ function forwardedBy({ runs, deadLetters, forgotten }: History): Set<number> {
 export async function judge(
   admin: RedisMqAdmin,
   lives: Life[],
-  forgotten: Set<number>[],
+  { forgotten, torn }: Losses,
   { rateLimit, ...shared }: Pick<History, 'seed' | 'faults' | 'rateLimit'>,
 ): Promise<Pick<Result, 'emits' | 'forgotten' | 'queues'>> {
   const emits = readEmits(lives);
@@ -55,6 +56,7 @@ export async function judge(
           sourceRuns: source.runs.toSorted((a, b) => a.start - b.start),
         }),
         forgotten: forgotten[lane.index]!,
+        torn: torn[lane.index]!,
         deadLetters: await readDeadLetters(admin, lane.pattern, group),
         rateLimit: lane.isLimited ? rateLimit : undefined,
       };

@@ -54,7 +54,8 @@ export function checkOrder(history: History, excuses: Excuses, violate: Violate)
   }
 
   const keys = [...groupBy(runs, ({ id }) => keyOf(lane, id)).values()];
-  for (const ofKey of keys) {
+  for (const all of keys) {
+    const ofKey = all.filter(({ id }) => !excuses.isRevived(id));
     const ids = [...new Set(ofKey.map(({ id }) => id))].sort((a, b) => a - b);
     checkSteps(ofKey, ids);
     checkFirstRuns(ids);

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { aofOf } from '../support/aof.js';
 import { nodesOf, type Shard } from './deployment.js';
-import { findForgotten } from './forgotten.js';
+import { findForgotten, type Losses } from './forgotten.js';
 
 /** Loading a longer AOF would make every restart a long outage. */
 const MAX_AOF_BYTES = 24 * 2 ** 20;
@@ -56,7 +56,7 @@ export class WriteLog {
   }
 
   /** For each lane, the ids whose writes Redis lost. Call it when the last fault is over. */
-  async forgotten(): Promise<Set<number>[]> {
+  async forgotten(): Promise<Losses> {
     const surviving: string[] = [];
     for (const shard of this.shards) {
       await this.mark(shard);
