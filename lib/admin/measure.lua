@@ -39,6 +39,10 @@ local function measureMembers(group, counts, noteLanes)
     end
     noteLanes(names)
   end
+  -- A peer of format 1 drops a dead member without seeing the list elements that it held.
+  for consumer in pairs(presence.all(group)) do
+    consumers[#consumers + 1] = not counts.leases[consumer] and consumer or nil
+  end
   return consumers
 end
 

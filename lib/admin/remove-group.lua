@@ -60,6 +60,9 @@ return function(keys, args)
     return cjson.encode({ isRemoved = false })
   end
 
+  for consumer in pairs(require('store/presence').all(group)) do
+    inspector.dropConsumer(group, consumer)
+  end
   local leftovers = {}
   hooks.run('removeGroup', group, leftovers)
   call('UNLINK', group.stateKey, group.retriesKey, group.groupBase .. layout.presence)

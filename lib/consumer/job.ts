@@ -45,6 +45,7 @@ export class Job {
   shed(): void {
     if (this.task?.hasEnded !== true) return;
     this.task = this.onSettled = this.message.data = undefined;
+    this.delivery.shed?.();
   }
 
   afterSettling(callback: () => void): void {

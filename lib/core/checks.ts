@@ -28,7 +28,7 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 }
 
 /** Returns the value in its clean form, or throws for the first thing that is wrong with it. */
-export function parse<T>(schema: Schema<T>, value: unknown, root: string = 'options'): T {
+export function parse<T>(schema: Schema<T>, value: unknown, root = 'options'): T {
   const [error, clean] = schema.validate(value, { coerce: true });
   if (!error) return clean as T;
   const steps = error.path.map((key) => (typeof key === 'number' ? `[${key}]` : `.${key}`));
@@ -62,7 +62,7 @@ export function readBy<T>(problem: Problem, read: (value: unknown) => T | null):
 export const where = <T>(problem: Problem, holds: (value: unknown) => boolean): Schema<T> =>
   readBy(problem, (value) => (holds(value) ? (value as T) : null));
 
-export function wholeNumber(min: number, max: number = Number.MAX_SAFE_INTEGER): Schema<number> {
+export function wholeNumber(min: number, max = Number.MAX_SAFE_INTEGER): Schema<number> {
   const range = max === Number.MAX_SAFE_INTEGER ? `of at least ${min}` : `from ${min} to ${max}`;
   return readBy(mustBe(`a whole number ${range}`), (value) => {
     const number = isFilled(value) ? Number(value) : value;
@@ -92,7 +92,9 @@ export function withMethod<T = object>(method: string): Schema<T> {
 }
 
 export function listOf<T>(item: Schema<T>): Schema<T[]> {
-  const unlessHole = s.dynamic((_, at) => (at.path.at(-1) in at.branch.at(-2) ? item : s.any()));
+  const unlessHole = s.dynamic((_, at) =>
+    Object.hasOwn(at.branch.at(-2) as unknown[], at.path.at(-1) as number) ? item : s.any(),
+  );
   const list = s.array(unlessHole) as s.Struct;
   const notAList = mustBe('an array');
   return s.dynamic((it) => (Array.isArray(it) ? list : refused(notAList(it)))) as Schema<T[]>;

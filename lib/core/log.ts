@@ -23,7 +23,7 @@ export class Log {
   }
 
   /** Writes the first line about `topic`, and no other until the topic has been quiet a while. */
-  once(level: Level, message: string, topic: string = message): void {
+  once(level: Level, message: string, topic = message): void {
     const now = performance.now();
     const isNew = now - (this.lastSeenAt.get(topic) ?? -Infinity) > REPEAT_AFTER_MS;
     if (this.lastSeenAt.size >= MAX_TOPICS) this.lastSeenAt.clear();

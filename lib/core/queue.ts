@@ -33,6 +33,8 @@ export interface Delivery {
   digest?(): string;
   /** Throws if the stored bytes are not a message. */
   decode(withPayload: boolean): Message;
+  /** Its content is no longer needed. */
+  shed?(): void;
 }
 
 /** What becomes of a delivery. `failed`: the consumer has given up on it. */

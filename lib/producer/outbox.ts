@@ -106,7 +106,7 @@ export class Outbox implements Sender {
   }
 
   private async connect(): Promise<void> {
-    if (this.isEmpty) return;
+    if (this.queued.isEmpty()) return;
     this.isConnecting = true;
     try {
       await this.open();

@@ -131,3 +131,7 @@ export function translate(error: unknown, address: string, subject?: string): Re
   const hint = said.includes('before secure TLS') ? ', or has reached maxclients' : '';
   return new RedisMqError('UNAVAILABLE', `${start}${hint}. (${reason})`, error);
 }
+
+/** An ACL has refused a key, rather than a command or a channel. */
+export const isKeyForbidden = (error: unknown): boolean =>
+  hasCode(error, 'FORBIDDEN') && /\baccess\b.*\bkeys?\b/.test(error.message);

@@ -14,7 +14,7 @@ export class StartWait {
   ) {}
 
   /** Makes one attempt. */
-  once<T>(attempt: () => Promise<T>, limitMs: number = MAX_TIMER_MS): Promise<T> {
+  once<T>(attempt: () => Promise<T>, limitMs = MAX_TIMER_MS): Promise<T> {
     return this.within(limitMs, attempt, () => this.silence(limitMs));
   }
 

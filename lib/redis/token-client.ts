@@ -35,7 +35,7 @@ export class TokenClient extends Redis {
     return (this.dialling ??= this.dial());
   }
 
-  override disconnect(reconnect: boolean = false): void {
+  override disconnect(reconnect = false): void {
     this.isEnded ||= !reconnect;
     if (this.isEnded) for (const alarm of [this.redial, this.renewal]) alarm.clear();
     super.disconnect(reconnect);

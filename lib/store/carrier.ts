@@ -7,7 +7,7 @@ import type { Batch, Carrier, Part } from '../core/mode.js';
 import { randomName } from '../core/names.js';
 import type { ProducerSettings } from '../core/settings.js';
 import { awaitCopies } from '../redis/confirm.js';
-import { translateReply } from '../redis/failures.js';
+import { isKeyForbidden, translateReply } from '../redis/failures.js';
 import type { Link } from '../redis/link.js';
 import { LAYOUT } from '../wire/layout.js';
 import { PROTOCOL, PUBLISH } from './protocol.js';
@@ -27,6 +27,7 @@ interface StoredPart extends Part {
 }
 
 interface Call {
+  keyCount: number;
   values: Field[];
   draft: Draft;
   /** The patterns that it has requests for. */
@@ -37,7 +38,6 @@ interface Call {
 export class StoredCarrier implements Carrier {
   private readonly producer = randomName();
   private readonly script: Script;
-  private readonly receiptsKey: string;
   private readonly keepReceiptMs: number;
   /** Begins anew whenever Redis may have forgotten this producer. */
   private epoch = { number: 0, link: undefined as Link | undefined, generation: 0, isNew: true };
@@ -46,12 +46,11 @@ export class StoredCarrier implements Carrier {
   constructor(
     private readonly shared: Store,
     source: Source,
-    private readonly home: StoredPublisher,
+    private home: StoredPublisher,
     private readonly settings: ProducerSettings,
     private readonly onReply: (reply: IncomingReply) => void,
   ) {
     this.script = Script.of('store/publish', { mode: source.name, features: settings.extensions });
-    this.receiptsKey = home.base + LAYOUT.receipts + this.producer;
     this.keepReceiptMs = settings.timeoutMs + RECEIPT_SLACK_MS;
   }
 
@@ -68,8 +67,9 @@ export class StoredCarrier implements Carrier {
     await this.shared.connections.freshenClock(this.home.key);
   }
 
-  async store(batch: Batch): Promise<(string | RedisMqError)[]> {
-    const { link, settings } = this;
+  /** `barred` is given once an ACL has refused one of the batch's keys, with the homes found to be forbidden. */
+  async store(batch: Batch, barred?: Set<StoredPublisher>): Promise<(string | RedisMqError)[]> {
+    const { link, settings, home } = this;
     const { generation } = link;
     const parts = batch.parts as readonly StoredPart[];
     const askedAt = performance.now();
@@ -77,15 +77,17 @@ export class StoredCarrier implements Carrier {
     if (!isUnbroken || askedAt - this.storedAt > this.keepReceiptMs) this.beginEpoch();
     this.storedAt = askedAt;
     const { epoch } = this;
-    const { values, draft, requested } = this.encode(batch, parts);
+    const { keyCount, values, draft, requested } = this.encode(batch, parts, !barred);
     let reply;
     try {
       if (draft.count < SMALL_BATCH && !this.shared.connections.spansSlots) link.gatherWrites();
       const pattern = parts.length === 1 ? parts[0]?.publisher.pattern : undefined;
-      reply = await link.use((redis) => this.script.run(redis, parts.length * 2, values), pattern);
+      reply = await link.use((redis) => this.script.run(redis, keyCount, values), pattern);
     } catch (error) {
       if (hasCode(error, 'OUT_OF_MEMORY')) for (const part of parts) part.publisher.askForTrim();
-      throw error;
+      if (!isKeyForbidden(error) || !this.shared.connections.spansSlots) throw error;
+      if (barred && !this.findHome(parts, barred.add(home))) throw error;
+      return this.store(batch, barred ?? new Set());
     }
     const [receipt, json] = (Array.isArray(reply) ? reply : [reply]) as [Buffer, Buffer?];
     if (json) {
@@ -94,7 +96,7 @@ export class StoredCarrier implements Carrier {
         parts[Number(place) - 1]?.publisher.note(part, epoch.number, askedAt);
       if (summary.lacksWitness) {
         if (summary.isFirst) this.beginEpoch();
-        return this.store(batch);
+        return this.store(batch, barred);
       }
     }
     epoch.isNew = false;
@@ -103,12 +105,26 @@ export class StoredCarrier implements Carrier {
     return this.resultsOf(receipt.toString(), parts, draft.ownIds);
   }
 
+  /** Returns whether the receipts have a place that may be allowed. */
+  private findHome(parts: readonly StoredPart[], barred: ReadonlySet<StoredPublisher>): boolean {
+    if (!barred.has(this.home)) return true;
+    const next = parts.find(({ publisher }) => !barred.has(publisher));
+    if (next === undefined) return false;
+    this.home = next.publisher;
+    this.beginEpoch();
+    return true;
+  }
+
   private beginEpoch(): void {
     const { link } = this;
     this.epoch = { number: this.epoch.number + 1, link, generation: link.generation, isNew: true };
   }
 
-  private encode({ sequence, after }: Batch, parts: readonly StoredPart[]): Call {
+  private encode(
+    { sequence, after }: Batch,
+    parts: readonly StoredPart[],
+    declaresKeys: boolean,
+  ): Call {
     const { home, producer, epoch } = this;
     const draft: Draft = {
       idPrefix: `${producer}-${sequence}-`,
@@ -129,18 +145,24 @@ export class StoredCarrier implements Carrier {
       return own;
     });
     if (requested.length > 0) this.shared.inbox.open(this.onReply, this.settings.timeoutMs);
-    const hasDetails = epoch.isNew || details.some(Boolean);
+    const keys = declaresKeys ? undefined : (head.splice(0) as string[]);
+    const keyCount = head.length;
+    const hasDetails = epoch.isNew || !declaresKeys || details.some(Boolean);
     pushTuple(head, PUBLISH, {
-      receiptsKey: this.receiptsKey,
+      receiptsKey: home.base + LAYOUT.receipts + producer,
       sequence: String(sequence),
       after: String(after ?? 0),
       receiptField: `ids${sequence % BATCH_WINDOW}`,
       forms: draft.forms,
       details: hasDetails
-        ? JSON.stringify({ parts: details, home: this.describeHome() } satisfies PublishDetails)
+        ? JSON.stringify({
+            parts: details,
+            keys,
+            home: this.describeHome(),
+          } satisfies PublishDetails)
         : '',
     });
-    return { values: head.concat(draft.values), draft, requested };
+    return { keyCount, values: head.concat(draft.values), draft, requested };
   }
 
   private describeHome(): PublishDetails['home'] {

@@ -13,6 +13,8 @@ export type Read = Entry[] | Buffer;
 /** Alternates a lane's name and its records. */
 export type Runs = (Buffer | Buffer[])[];
 
+const NO_FIELDS: Field[] = [];
+
 const finishReading = (field: Field): Field => (typeof field === 'string' ? field : toField(field));
 
 export class StoredDelivery implements Delivery {
@@ -27,7 +29,7 @@ export class StoredDelivery implements Delivery {
 
   constructor(
     readonly ref: string,
-    private readonly fields: Field[],
+    private fields: Field[],
     readonly bytes: number,
   ) {}
 
@@ -40,8 +42,13 @@ export class StoredDelivery implements Delivery {
   }
 
   decode(withPayload: boolean): Message {
-    const fields = this.bytes > LONG_FIELD ? this.fields.map(finishReading) : this.fields;
-    return decodeFields(this.ref, fields, withPayload);
+    // A long field is a view of all that the socket read with it, which a slow handler must not keep.
+    if (this.bytes > LONG_FIELD) this.fields = this.fields.map(finishReading);
+    return decodeFields(this.ref, this.fields, withPayload);
+  }
+
+  shed(): void {
+    this.fields = NO_FIELDS;
   }
 }
 

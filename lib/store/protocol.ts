@@ -53,6 +53,8 @@ export interface PartDetails {
 
 export interface PublishDetails {
   parts: (PartDetails | false)[];
+  /** In place of declared keys, any one of which an ACL would refuse the whole script for. */
+  keys: string[] | undefined;
   /** The pattern that keeps this producer's receipts. Set whenever Redis may have none. */
   home: { base: string; witnessJson: string; keepReceiptMs: number } | undefined;
 }

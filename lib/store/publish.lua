@@ -2,7 +2,7 @@
 -- resend stores nothing twice. A single emit waits for all of this, so the usual batch decodes nothing
 -- and loads few modules.
 --
--- keys     each part's queue and base
+-- keys     each part's queue and base, unless the details have them
 -- args     those that protocol.ts lists, and then the values of all messages
 -- Returns  the receipt: the ids that the source gave, separated by spaces, and then any errors as a line
 --          of JSON. If there is more to tell, { the receipt, a PublishSummary }.
@@ -47,13 +47,13 @@ local function findWatched(keys)
       watched[#watched + 1] = keys[index] .. ending
     end
   end
-  if not watched[1] or call('EXISTS', unpack(watched)) == 0 then
+  if not watched[1] or redis.pcall('EXISTS', unpack(watched)) == 0 then
     return nil
   end
   local places = {}
   for index, key in ipairs(watched) do
     local place = math.ceil(index / #ends)
-    places[place] = places[place] or #watched == 1 or call('EXISTS', key) == 1 or nil
+    places[place] = places[place] or #watched == 1 or redis.pcall('EXISTS', key) == 1 or nil
   end
   return places
 end
@@ -66,7 +66,7 @@ return function(keys, args)
   local stored = tonumber(known) or 0
   if stored >= tonumber(sequence) then
     -- Being a write, this also gives a WAIT that follows something to wait for.
-    require('store/pattern').allowWritesWhenFull({ base = keys[2] })
+    require('store/pattern').allowWritesWhenFull({ base = receiptsKey .. ':' })
     call('HSET', receiptsKey, 'sequence', known)
     return call('HGET', receiptsKey, receiptField)
   end
@@ -74,8 +74,10 @@ return function(keys, args)
     return redis.error_reply('TRYAGAIN the batch before this one was not stored')
   end
 
-  local json, watched = args[protocol.publish.details], findWatched(keys)
+  local json = args[protocol.publish.details]
   local details = json ~= '' and cjson.decode(json) or NO_DETAILS
+  keys = details.keys or keys
+  local watched = findWatched(keys)
   local batch = { isFirst = stored == 0 }
   local refusal = (watched or batch.isFirst)
     and require('store/parts').lackOfWitness(batch, details, watched)

@@ -32,7 +32,9 @@ export class Store {
   /** Only the first to ask for a group is told, since it stands for the whole process. */
   hearBusy(group: string, consumer: string, onBusy: () => void): Promise<unknown> {
     const channel = this.connections.keys.busy(group);
-    const onMessage = (from: Buffer): void => void (from.toString() !== consumer && onBusy());
+    const onMessage = (from: Buffer): void => {
+      if (from.toString() !== consumer) onBusy();
+    };
     const line = this.busyLines.get(group) ?? this.subscriber.add({ channel, onMessage });
     this.busyLines.set(group, line);
     return line;

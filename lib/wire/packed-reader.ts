@@ -12,7 +12,7 @@ function spells(buffer: Buffer, start: number, end: number, ascii: string): bool
 }
 
 /** Text where the bytes are valid UTF-8, and a copy of them otherwise, so that nothing is lost. */
-export function toField(buffer: Buffer, start = 0, end: number = buffer.length): Field {
+export function toField(buffer: Buffer, start = 0, end = buffer.length): Field {
   // Nearly every entry has these, and comparing them is much cheaper than decoding.
   if (spells(buffer, start, end, MARKER)) return MARKER;
   if (spells(buffer, start, end, 'meta')) return 'meta';
@@ -23,7 +23,7 @@ export function toField(buffer: Buffer, start = 0, end: number = buffer.length):
 }
 
 /** As `toField`, but a long value stays bytes: those are outside the heap, where waiting costs nothing. */
-export const toLazyField = (buffer: Buffer, start = 0, end: number = buffer.length): Field =>
+export const toLazyField = (buffer: Buffer, start = 0, end = buffer.length): Field =>
   end - start > LONG_FIELD ? buffer.subarray(start, end) : toField(buffer, start, end);
 
 /**

@@ -28,7 +28,13 @@ const MIGRATION: Effects = { delaysAcks: true, movesTime: true };
 const findings = (pattern: string, history: Partial<History>) =>
   check({
     ...{ lane: laneNamed(pattern)!, seed: 10, runs: [], faults: [], workingSeconds: [] },
-    ...{ confirmed: new Set(), refused: new Set(), forgotten: new Set(), torn: new Set() },
+    ...{
+      confirmed: new Set(),
+      refused: new Set(),
+      forgotten: new Set(),
+      torn: new Set(),
+      copied: new Set(),
+    },
     ...{ emittedAt: new Map(), deadLetters: new Map(), ...history },
   });
 
@@ -200,6 +206,12 @@ const inLateBatch = (calledAt: number) => ({
 
 test.each<Case>([
   ['a torn emit comes back late', { ...lateAtTear, torn: new Set([0]) }, []],
+  [
+    'a torn script left a copy',
+    { ...lateAtTear, emittedAt: new Map(), runs: twice, copied: new Set([0]) },
+    [],
+  ],
+  ['a torn script left no copy', { ...lateAtTear, emittedAt: new Map(), runs: twice }, DUPLICATE],
   ['a whole emit runs late', lateAtTear, OVERTAKEN],
   ['a slow batch from before a failover repeats', inLateBatch(50), []],
   ['a slow batch from long after one repeats', inLateBatch(2900), DUPLICATE],

@@ -65,6 +65,7 @@ export function check(unsorted: History): Findings {
           excuses.forRepeat(previous, next) ??
           excuses.forFailedForward(previous) ??
           excuses.forSecondCopy(own, previous) ??
+          excuses.forTornCopy(next) ??
           excuses.forSecondForward(id, previous);
         if (fault) findings.duplicates.set(fault, (findings.duplicates.get(fault) ?? 0) + 1);
         else violate('duplicate without a fault', id, previous, next);

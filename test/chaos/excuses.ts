@@ -49,6 +49,13 @@ export class Excuses {
     );
   }
 
+  /** The AOF shows that a torn script was moving the message. Each copy then has attempts of its own. */
+  forTornCopy({ id, start }: Run): Fault | undefined {
+    const { copied, torn } = this.history;
+    if (!copied.has(id) && !torn.has(id)) return undefined;
+    return this.faults.findLast((fault) => fault.tears && fault.start <= start);
+  }
+
   /** A source that Redis forgot and was sent again is another message, whose forward is new too. */
   forSecondForward(id: number, previous: Run): Fault | undefined {
     const { faults, lane } = this.history;

@@ -22,6 +22,6 @@ test.each<[string, string[], number[]]>([
 
 test('a message is torn only if the script that has no end was the first to write it', async () => {
   const log = write(1) + script(1) + '{"lane":0,"id":2}' + write(2) + KEPT;
-  const { forgotten, torn } = await findForgotten([[log]], new Set([KEPT]));
-  expect([[...forgotten[0]!], [...torn[0]!]]).toEqual([[], [2]]);
+  const { forgotten, torn, copied } = await findForgotten([[log]], new Set([KEPT]));
+  expect([forgotten, torn, copied].map(([ids]) => [...ids!])).toEqual([[], [2], [1]]);
 });

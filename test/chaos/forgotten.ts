@@ -10,6 +10,8 @@ export interface Losses {
   forgotten: Set<number>[];
   /** Those first written by a script that has no end. One restart drops them, and the next may not. */
   torn: Set<number>[];
+  /** Those that such a script was moving, and so may have left in two places. */
+  copied: Set<number>[];
 }
 
 const isAmong = (writes: Write[], [lane, id]: Write) =>
@@ -36,6 +38,7 @@ export async function findForgotten(logs: Log[], survivingMarks: Set<string>): P
   const kept = LANES.map(() => new Set<number>());
   const forgotten = LANES.map(() => new Set<number>());
   const torn = LANES.map(() => new Set<number>());
+  const copied = LANES.map(() => new Set<number>());
   const addTo = (sets: Set<number>[], writes: Write[]) => {
     for (const [lane, id] of writes.splice(0)) sets[lane]?.add(id);
   };
@@ -51,10 +54,7 @@ export async function findForgotten(logs: Log[], survivingMarks: Set<string>): P
         // Redis does not load a script that has no end.
         if (openedAt !== undefined && token !== '\nEXEC\r') {
           const dropped = unvouched.splice(openedAt);
-          addTo(
-            torn,
-            dropped.filter((write) => !isAmong(unvouched, write)),
-          );
+          for (const write of dropped) addTo(isAmong(unvouched, write) ? copied : torn, [write]);
           addTo(forgotten, dropped);
         }
         if (survivingMarks.has(token)) addTo(kept, unvouched);
@@ -63,5 +63,5 @@ export async function findForgotten(logs: Log[], survivingMarks: Set<string>): P
     }
     addTo(forgotten, unvouched);
   }
-  return { forgotten: forgotten.map((ids, lane) => ids.difference(kept[lane]!)), torn };
+  return { forgotten: forgotten.map((ids, lane) => ids.difference(kept[lane]!)), torn, copied };
 }

@@ -53,6 +53,7 @@ export interface History {
   forgotten: Set<number>;
   /** See `Losses`. */
   torn: Set<number>;
+  copied: Set<number>;
   emittedAt: Map<number, number>;
   /** The error message of each dead letter. */
   deadLetters: Map<number, string>;

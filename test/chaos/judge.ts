@@ -30,7 +30,7 @@ function forwardedBy({ runs, deadLetters, forgotten }: History): Set<number> {
 export async function judge(
   admin: RedisMqAdmin,
   lives: Life[],
-  { forgotten, torn }: Losses,
+  { forgotten, torn, copied }: Losses,
   { rateLimit, ...shared }: Pick<History, 'seed' | 'faults' | 'rateLimit'>,
 ): Promise<Pick<Result, 'emits' | 'forgotten' | 'queues'>> {
   const emits = readEmits(lives);
@@ -57,6 +57,7 @@ export async function judge(
         }),
         forgotten: forgotten[lane.index]!,
         torn: torn[lane.index]!,
+        copied: copied[lane.index]!,
         deadLetters: await readDeadLetters(admin, lane.pattern, group),
         rateLimit: lane.isLimited ? rateLimit : undefined,
       };

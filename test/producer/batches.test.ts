@@ -86,3 +86,43 @@ for (const isFull of [false, true]) {
       expect(await failureOf(emit(client, 'job0', 3))).toMatchObject({ code: 'OUT_OF_MEMORY' });
   });
 }
+
+for (const [what, rules] of [
+  ['its queue', ['~mq:*', '~kept']],
+  ['all its keys', ['~mq:{kept}*', '~kept']],
+] as const) {
+  for (const patterns of [
+    ['revoked', 'kept'],
+    ['kept', 'revoked'],
+  ]) {
+    scenario(
+      `${patterns}: a pattern that loses the right to ${what} fails alone`,
+      async (world) => {
+        const setUser = (...words: string[]) =>
+          world.redis.client.call('ACL', 'SETUSER', 'app', ...words);
+        await setUser('on', '>secret', '~*', '&*', '+@all');
+        const connection = { ...world.redis.connection, username: 'app', password: 'secret' };
+        const client = world.client({ connection });
+        for (const pattern of patterns) await emit(client, pattern, 0);
+        await setUser('resetkeys', ...rules);
+
+        const numbers = range(600).slice(1);
+        const emits = numbers.map((n) => emit(client, 'kept', n));
+        const refused = failureOf(emit(client, 'revoked', 1));
+        emits.push(emit(client, 'kept', 600));
+        await Promise.all(emits);
+        expect(await refused).toMatchObject({
+          code: 'FORBIDDEN',
+          message: expect.stringContaining('"revoked"'),
+        });
+        expect(await failureOf(emit(client, 'revoked', 2))).toMatchObject({ code: 'FORBIDDEN' });
+        await emit(client, 'kept', 601);
+
+        const seen = new Recorder();
+        await world.serve([onEvent('kept', (n) => seen.push(n))], { concurrency: 1 });
+        await world.owes('kept', 0);
+        expect(seen.items).toEqual(range(602));
+      },
+    );
+  }
+}

@@ -45,7 +45,9 @@ class Application {
   private hasInitHooks(): boolean {
     return [...this.container.getModules().values()]
       .flatMap(({ providers, controllers }) => [...providers.values(), ...controllers.values()])
-      .some(({ instance }) => INIT_HOOKS.some((hook) => hook in Object(instance)));
+      .some(({ instance }) =>
+        INIT_HOOKS.some((hook) => Reflect.has(Object(instance) as object, hook)),
+      );
   }
 }
 
