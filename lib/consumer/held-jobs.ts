@@ -1,7 +1,6 @@
 import Denque from 'denque';
 import { RedisMqError } from '../core/errors.js';
 import type { Change, Delivery, Holdings, Verdict } from '../core/queue.js';
-import { JobSet } from './job-set.js';
 import { Job } from './job.js';
 import { noteOf, unchanged } from './verdicts.js';
 
@@ -28,7 +27,7 @@ export class HeldJobs {
   private runs = 0;
   /** Jobs that are held but need no slot for now, and so leave room for others. */
   private readonly aside = new Set<Job>();
-  private readonly jobs = new JobSet();
+  private readonly jobs = new Set<Job>();
   /** The first unsettled job of each lane. */
   private readonly heads = new Map<string, Job>();
 
@@ -57,7 +56,7 @@ export class HeldJobs {
 
   /** A copy, so that jobs can be removed while it is walked. */
   all(): Job[] {
-    return this.jobs.all();
+    return [...this.jobs];
   }
 
   add(deliveries: readonly Delivery[], now: number): void {

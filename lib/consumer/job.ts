@@ -21,8 +21,6 @@ export class Job {
   next: Job | undefined = undefined;
   /** It came in one run with an earlier job of its lane. */
   isFollower = false;
-  /** Its index in the JobSet. */
-  place = 0;
   isTaken = false;
   hasStarted = false;
   /** This consumer no longer holds it, so nothing it does counts. */

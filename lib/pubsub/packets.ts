@@ -1,6 +1,6 @@
 import { jsonOrText } from '../core/message.js';
 import type { Field, IncomingReply, Message, Outgoing } from '../core/message.js';
-import { checkMeta, jsonText, MARKER, metaToJson } from '../wire/envelope.js';
+import { checkMeta, MARKER } from '../wire/envelope.js';
 import type { Meta } from '../wire/envelope.js';
 import { decodeReply } from '../wire/replies.js';
 import type { WireReply } from '../wire/replies.js';
@@ -15,8 +15,8 @@ export function encodePacket(patternJson: string, message: Outgoing, meta: Meta)
   if (message.isFlat || message.isPacket) return body;
   const data = message.isBinary ? `"${body.toString('base64')}"` : body.toString();
   const { id, key, expiresAt, bytes, headers, requestId } = meta;
-  const ours = metaToJson({ id, key, expiresAt, bytes });
-  const request = requestId === undefined ? '' : `,"id":${jsonText(requestId)}`;
+  const ours = JSON.stringify({ id, key, expiresAt, bytes });
+  const request = requestId === undefined ? '' : `,"id":${JSON.stringify(requestId)}`;
   const metadata = headers ? `,"metadata":${JSON.stringify(headers)}` : '';
   return `{"pattern":${patternJson},"data":${data}${request}${metadata},"${MARKER}":${ours}}`;
 }

@@ -39,6 +39,7 @@ export function metaOf(
   const deadline = request ? now + request.deadline - performance.now() : Infinity;
   const expiresAt = Math.min(deadline, (message.dueAt?.(now) ?? now) + (ttlMs ?? Infinity));
   return {
+    // First, where list/requests.lua looks for it.
     id,
     at: undefined,
     key,
@@ -69,28 +70,8 @@ export function checkFlat(body: Outgoing['body'], mode: RedisMqMode, option = 's
   }
 }
 
-/** JSON for a string. Most are our own ids, for which a test is much cheaper than the call. */
-export const jsonText = (text: string): string =>
-  /^[\w.-]*$/.test(text) ? `"${text}"` : JSON.stringify(text);
-
-/** Written out by hand, since JSON.stringify would cost as much as it does for the payload. */
-export function metaToJson(meta: Meta): string {
-  // The id comes first, where list/requests.lua looks for it.
-  let json = meta.id === undefined ? '{' : `{"id":${jsonText(meta.id)}`;
-  const add = (member: string): void => void (json += json.length > 1 ? `,${member}` : member);
-  if (meta.at !== undefined) add(`"at":${meta.at}`);
-  if (meta.key !== undefined) add(`"key":${jsonText(meta.key)}`);
-  if (meta.headers) add(`"headers":${JSON.stringify(meta.headers)}`);
-  if (meta.expiresAt !== undefined) add(`"expiresAt":${meta.expiresAt}`);
-  if (meta.replyTo !== undefined) add(`"replyTo":${jsonText(meta.replyTo)}`);
-  if (meta.requestId !== undefined) add(`"requestId":${jsonText(meta.requestId)}`);
-  if (meta.bytes) add('"bytes":true');
-  if (meta.packet) add('"packet":true');
-  return `${json}}`;
-}
-
 export function toListElement(payload: Field, meta: Meta): Field {
-  const head = `${MARKER} ${metaToJson(meta)}\n`;
+  const head = `${MARKER} ${JSON.stringify(meta)}\n`;
   return typeof payload === 'string' ? head + payload : Buffer.concat([Buffer.from(head), payload]);
 }
 

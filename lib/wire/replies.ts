@@ -1,6 +1,5 @@
 import type { Log } from '../core/log.js';
 import type { IncomingReply, OutgoingReply } from '../core/message.js';
-import { jsonText } from './envelope.js';
 
 /** A reply as it travels; docs/wire-format.md describes it. */
 export interface WireReply {
@@ -16,7 +15,7 @@ export function encodeReply(
   { address, index, packet, isBase64 }: OutgoingReply,
   from: string,
 ): string {
-  const head = `{"requestId":${jsonText(String(address.requestId))},"from":${jsonText(from)},"index":${index}`;
+  const head = `{"requestId":${JSON.stringify(String(address.requestId))},"from":${JSON.stringify(from)},"index":${index}`;
   if (typeof packet !== 'string') {
     return `${head},"base64":"packet","packet":"${packet.toString('base64')}"}`;
   }

@@ -2,7 +2,6 @@ import type { Field } from '../../core/message.js';
 import type { Capability } from '../../core/needs.js';
 import type { QueueSettings } from '../../core/settings.js';
 import type { Connections } from '../../redis/connections.js';
-import { metaToJson } from '../../wire/envelope.js';
 import type { Meta } from '../../wire/envelope.js';
 import type { Redis } from '../../redis/link.js';
 import { FORM } from '../protocol.js';
@@ -22,7 +21,7 @@ export class Streams implements Source {
   envelop(values: Field[], payload: Field, meta: Meta | undefined): string {
     values.push(payload);
     if (meta === undefined) return FORM.payload;
-    values.push(metaToJson(meta));
+    values.push(JSON.stringify(meta));
     return FORM.payloadAndMeta;
   }
 
