@@ -26,7 +26,10 @@ local function read(pattern, mayWrite)
     time = earliest
   -- Once a script has stored times from after a step, going back on it would make those late.
   elseif seen > limit and mark <= limit then
-    time, isDoubtful = math.max(witness.latest, mark), not witness.isSure or nil
+    isDoubtful = not witness.isSure or nil
+    -- Both ways, what waits then ends late rather than early.
+    local slackMs = isDoubtful and 0 or witness.latestByTimer - witness.earliest
+    time = math.max(witness.latest - slackMs, mark)
   end
   local offset = isDoubtful and oldOffset or time - commands.now()
   if mayWrite and not isDoubtful and (offset ~= oldOffset or time > mark + MARK_GAP_MS) then

@@ -195,6 +195,27 @@ const SOON = { timeoutMs: 20_000 };
   );
 
   scenario(
+    'forward, a consumer whose calls are slow still starts no delayed message early',
+    async (world) => {
+      const proxy = await world.proxy();
+      const { seen } = await world.consume({ connection: proxy.url, leaseMs: 3000 });
+      // Its own idea of the time is then ahead by as long as a call takes to arrive.
+      proxy.delayMs = 400;
+      const scripts = await commandsNamed(world, 'evalsha');
+      await scripts.count(2);
+      const dueAt = performance.now() + 8000;
+      await world.emitJobs([record('later').setDelay(8000).build()]);
+      await world.bus.close();
+      await scripts.count(scripts.items.length + 2);
+      world.redis.stepClock(HOUR_MS);
+      proxy.delayMs = 0;
+      await seen.count(1, SOON);
+      expect(performance.now()).toBeGreaterThanOrEqual(dueAt);
+    },
+    OWN_CLOCK,
+  );
+
+  scenario(
     'back while nothing runs, the next consumer does not wait for it',
     async (world) => {
       await world.emitJobs([record('soon').setDelay(1000).build()]);
