@@ -5,7 +5,9 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import { createRequire } from 'node:module';
 import path from 'node:path';
+import manifest from '../package.json' with { type: 'json' };
 import embed from './embed.mjs';
+import pruneDeclarations from './prune-declarations.mjs';
 
 const root = path.join(import.meta.dirname, '..');
 const dist = path.join(root, 'dist');
@@ -16,6 +18,7 @@ async function compile(format, outDir) {
   // Diagnostics go to stderr, because `npm pack --json` runs this script and owns stdout.
   const compiler = spawn(process.execPath, args, { cwd: root, stdio: ['ignore', 2, 2] });
   const [code] = await once(compiler, 'exit');
+  if (code === 0) pruneDeclarations(path.join(outDir, format), manifest.exports);
   return code === 0;
 }
 

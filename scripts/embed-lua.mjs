@@ -6,6 +6,10 @@ import writeGenerated from './write-generated.mjs';
 
 const lib = path.join(import.meta.dirname, '..', 'lib');
 const target = path.join(lib, 'store', 'lua.generated.ts');
+const COMMENT_OR_INDENT = /^\s*--.*\r?\n|^[ \t]+/gm;
+
+const codeOf = (file) =>
+  fs.readFileSync(path.join(lib, file), 'utf8').replace(COMMENT_OR_INDENT, '');
 
 export default function embedLua() {
   fs.mkdirSync(path.dirname(target), { recursive: true });
@@ -14,7 +18,7 @@ export default function embedLua() {
     .filter((file) => file.endsWith('.lua'))
     .map((file) => file.replaceAll(path.sep, '/'))
     .sort()
-    .map((file) => [file.slice(0, -'.lua'.length), fs.readFileSync(path.join(lib, file), 'utf8')]);
+    .map((file) => [file.slice(0, -'.lua'.length), codeOf(file)]);
   const source =
     '// Generated from the .lua files under lib/ by scripts/embed-lua.mjs. Do not edit.\n' +
     `export const LUA: Record<string, string> = ${JSON.stringify(Object.fromEntries(scripts), null, 2)};\n`;

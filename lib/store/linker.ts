@@ -15,7 +15,6 @@ export interface Links {
 }
 
 const REQUIRE = /\brequire\('([^']+)'\)/g;
-const COMMENT_OR_INDENT = /^\s*--.*\r?\n|^[ \t]+/gm;
 
 /** Dragonfly refuses the keys that a script makes itself unless this is its first line. To Redis it is a comment. */
 const FLAGS = '--!df flags=allow-undeclared-keys';
@@ -77,7 +76,7 @@ export function link(
       return `return { ${features.flatMap(({ watches }) => (watches ? `'${watches}'` : [])).join()} }`;
     const source = LUA[path];
     if (source === undefined) throw new Error(`There is no Lua file "${path}".`);
-    return inlineConstants(source.replace(COMMENT_OR_INDENT, ''), constants);
+    return inlineConstants(source, constants);
   };
   const paths = [entry];
   const bodies: string[] = [];
