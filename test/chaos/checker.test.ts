@@ -212,6 +212,12 @@ test.each<Case>([
     [],
   ],
   ['a torn script left no copy', { ...lateAtTear, emittedAt: new Map(), runs: twice }, DUPLICATE],
+  [
+    'a torn emit never runs',
+    { ...lateAtTear, runs: [], confirmed: new Set([0]), torn: new Set([0]) },
+    [],
+  ],
+  ['a whole emit never runs', { ...lateAtTear, runs: [], confirmed: new Set([0]) }, ['lost']],
   ['a whole emit runs late', lateAtTear, OVERTAKEN],
   ['a slow batch from before a failover repeats', inLateBatch(50), []],
   ['a slow batch from long after one repeats', inLateBatch(2900), DUPLICATE],

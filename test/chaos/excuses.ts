@@ -72,7 +72,8 @@ export class Excuses {
   /** The logs must show the loss, and there must have been a fault that could cause it. */
   isLostByRedis(id: number): boolean {
     const { forgotten, emittedAt } = this.history;
-    if (!forgotten.has(id)) return false;
+    // A group whose cursor has passed a revived entry never reads it.
+    if (!forgotten.has(id)) return this.isRevived(id);
     return this.faults.some(({ forgets, end }) => forgets && end >= (emittedAt.get(id) ?? 0));
   }
 
