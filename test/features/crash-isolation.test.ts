@@ -76,6 +76,21 @@ scenario('slow suspects do not wait for each other to end', async (world) => {
   expect(ascending(await started.count(6, { timeoutMs: 20_000 }))).toEqual(range(6));
 });
 
+scenario('a crowd of slow suspects is not tried one at a time', async (world) => {
+  await world.emitJobs(range(20));
+  for (let left = 3; left > 0; left--) {
+    const victim = await world.spawn({ hang: true });
+    await victim.seen('start').count(20);
+    await victim.end('SIGKILL');
+  }
+  const [gate, started] = [world.gate(), new Recorder<number>()];
+  await world.serve([onEvent('job', (n) => (started.push(n), gate.promise))]);
+  await started.count(12, { timeoutMs: 20_000 });
+  gate.resolve();
+  await world.drained();
+  expect([ascending(started.items), await world.deadLetters()]).toEqual([range(20), []]);
+});
+
 scenario('a suspect that runs alone for long holds up no other pattern', async (world) => {
   await world.emitJobs(['suspect']);
   await crashUnrelated(world, 3, 1);

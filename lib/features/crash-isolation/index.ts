@@ -68,10 +68,10 @@ function hooksOf(tools: Tools): ConsumerHooks {
     await called;
   };
 
-  const tryOut = async (job: Job): Promise<boolean> => {
+  const tryOut = async (job: Job, hasOwnTurn: boolean): Promise<boolean> => {
     if (job.isGone) return false;
     const freeSlot = await executor.nextSlot(job);
-    const isAlone = job.delivery.crashes >= ALONE_CRASHES && (await solitude.begin());
+    const isAlone = hasOwnTurn && (await solitude.begin());
     await (isAlone ? callAlone(job) : callBesideOthers(job));
     freeSlot();
     // Until its outcome is in Redis, the next suspect's crash would count against it too.
@@ -88,7 +88,10 @@ function hooksOf(tools: Tools): ConsumerHooks {
       run(job) {
         executor.setAside(job);
         const { crashes } = job.delivery;
-        turns.add({ crashes, tryOut: () => tryOut(job) }, crashes < ALONE_CRASHES);
+        turns.add(
+          { crashes, tryOut: (hasOwnTurn) => tryOut(job, hasOwnTurn) },
+          crashes < ALONE_CRASHES,
+        );
         return Promise.resolve();
       },
     },

@@ -10,11 +10,15 @@ const MAX_WIDTH = 64;
 const PROBATION_MS = 200;
 /** For how long the less blamed go first, so that crashes with another cause do not pile up on one message. */
 const PRECEDENCE_MS = 5000;
+/** More than this cannot all be to blame, and one at a time they would keep their keys waiting for minutes. */
+const MAX_SINGLE = 8;
+/** From here on none shares its turn, so that the harmless get two tries of their own before they are given up on. */
+const NEVER_SHARED_CRASHES = 6;
 
 export interface Suspect {
   crashes: number;
   /** Resolves to whether it was run. */
-  tryOut(): Promise<boolean>;
+  tryOut(hasOwnTurn: boolean): Promise<boolean>;
 }
 
 /** Suspects that take turns, the least blamed first. It tries one more at once for each that seems harmless. */
@@ -37,13 +41,19 @@ class Line {
     this.waiting.splice(place, 0, suspect);
   }
 
+  /** Gives up the least blamed if too many wait. */
+  takeSurplus(): Suspect | undefined {
+    const mayShare = (this.waiting[0]?.crashes ?? Infinity) < NEVER_SHARED_CRASHES;
+    return this.waiting.length > MAX_SINGLE && mayShare ? this.waiting.shift() : undefined;
+  }
+
   startMore(): void {
     for (const suspect of this.waiting.splice(0, this.width - this.running)) void this.run(suspect);
   }
 
   private async run(suspect: Suspect): Promise<void> {
     this.running++;
-    const tried = suspect.tryOut();
+    const tried = suspect.tryOut(this.maxWidth === 1);
     // Slow handlers would otherwise leave the slots idle, with whole keys waiting behind them.
     if (await withTimeout(PROBATION_MS, tried, () => Promise.resolve(true), false)) {
       this.width = Math.min(this.width + 1, this.maxWidth);
@@ -65,6 +75,8 @@ export class Turns {
   add(suspect: Suspect, mayShare: boolean): void {
     if (!mayShare) this.precedenceEndsAt ||= performance.now() + PRECEDENCE_MS;
     (mayShare ? this.shared : this.single).add(suspect);
+    const surplus = this.single.takeSurplus();
+    if (surplus) this.shared.add(surplus);
     this.alarm.within(GATHER_MS);
   }
 
