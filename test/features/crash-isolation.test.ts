@@ -65,7 +65,8 @@ scenario('the more suspects turn out harmless, the more are tried at once', asyn
   const [gate, started] = [world.gate(), new Recorder<number>()];
   const handle = (n: number) => (started.push(n), started.items.length > 8 && gate.promise);
   await world.serve([onEvent('job', handle)]);
-  expect(await started.count(17, { timeoutMs: 20_000 })).toHaveLength(17);
+  const first = (await started.count(17, { timeoutMs: 20_000 })).slice(0, 17);
+  expect(new Set(first).size).toBe(17);
 });
 
 scenario('slow suspects do not wait for each other to end', async (world) => {

@@ -66,8 +66,17 @@ export class RedisSentinel {
 
   /** SENTINEL FAILOVER alone: the old primary, if it lives, goes on taking writes that are lost. */
   async forceFailover(): Promise<void> {
-    const order = () => this.sentinels[0]!.client.call('SENTINEL', 'FAILOVER', NAME);
-    await until(() => order().catch(() => false), { what: 'a sentinel to begin a failover' });
+    const { client } = this.sentinels[0]!;
+    // Sentinel may take the order and then give it up, as when the replica is slow to answer.
+    const hasSwitched = async () => {
+      const fields = (await client.call('SENTINEL', 'MASTER', NAME)) as string[];
+      const field = (name: string) => fields[fields.indexOf(name) + 1]!;
+      if (Number(field('port')) === this.replica.port) return true;
+      const isUnderWay = field('flags').includes('failover_in_progress');
+      if (!isUnderWay) await client.call('SENTINEL', 'FAILOVER', NAME).catch(() => {});
+      return false;
+    };
+    await until(hasSwitched, { what: 'a sentinel to carry out a failover', timeoutMs: 90_000 });
     await this.promoted();
   }
 
