@@ -1,7 +1,9 @@
-import { metrics } from '@opentelemetry/api';
+import { context, metrics, propagation, trace } from '@opentelemetry/api';
+import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
+import { W3CTraceContextPropagator } from '@opentelemetry/core';
 import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
+import { TracerProvider } from '@opentelemetry/sdk-trace';
 import { RedisMqTelemetry } from 'nestjs-redis-mq/otel';
-import { registerTracing } from '../../test/support/tracing.js';
 
 /** Without a reader, the SDK would record nothing. */
 class IdleReader extends MetricReader {
@@ -9,7 +11,9 @@ class IdleReader extends MetricReader {
   protected async onShutdown(): Promise<void> {}
 }
 
-registerTracing();
+context.setGlobalContextManager(new AsyncLocalStorageContextManager());
+propagation.setGlobalPropagator(new W3CTraceContextPropagator());
+trace.setGlobalTracerProvider(new TracerProvider());
 metrics.setGlobalMeterProvider(new MeterProvider({ readers: [new IdleReader()] }));
 
 /** Records every span and metric, and exports none. */
